@@ -1,0 +1,160 @@
+"""The Kubernetes API as plain JSON. The library's typed models cost seconds to import and echo Secrets in errors."""
+
+import json
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import aiohttp
+from kubernetes.aio import config
+from kubernetes.aio.client.api_client import ApiClient
+from kubernetes.aio.client.configuration import Configuration
+
+from domain.errors import Outage, Refused, one_line
+from domain.manifests import MANAGER, Object
+
+_TIMEOUT_SECONDS = 15
+_WATCH_SECONDS = 60
+_PAGE = 500
+_IRREGULAR_PLURALS = {"NetworkPolicy": "networkpolicies", "StorageClass": "storageclasses"}
+
+
+class ApiRefused(Refused):
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def path_of(item: Object) -> str:
+    version, kind, metadata = item["apiVersion"], item["kind"], item["metadata"]
+    root = f"/apis/{version}" if "/" in version else f"/api/{version}"
+    scope = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
+    return f"{root}{scope}/{_IRREGULAR_PLURALS.get(kind, kind.lower() + 's')}/{metadata['name']}"
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, OSError) as error:
+        raise Outage(f"Kubernetes is unreachable: {one_line(str(error)) or 'timed out'}") from error
+
+
+class KubeApi:
+    def __init__(self, client: Any, loader: Any) -> None:
+        self._client = client
+        self._loader = loader
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, kubeconfig: Path | None = None) -> AsyncIterator[Self]:
+        """By the given file, else `KUBECONFIG`, else in-cluster, else the user's own file."""
+        settings, loader = Configuration(), None
+        file = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
+        try:
+            if file is None and "KUBERNETES_SERVICE_HOST" in os.environ:
+                config.load_incluster_config(client_configuration=settings)
+            else:
+                loader = await config.load_kube_config(file, client_configuration=settings, persist_config=False)
+        except (config.ConfigException, OSError) as error:
+            raise Refused(f"cannot load the Kubernetes configuration: {error}; set KUBECONFIG") from error
+        async with ApiClient(settings) as client:
+            yield cls(client, loader)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, object] | None = None,
+        content_type: str = "application/json",
+        timeout: float = _TIMEOUT_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        with _reaching():
+            _, url, headers, _, _ = await self._client.param_serialize(
+                method,
+                path,
+                query_params=list((query or {}).items()),
+                header_params={"Content-Type": content_type, "Accept": "application/json, */*"},
+                auth_settings=["BearerToken"],
+            )
+            reply = await self._client.call_api(method, url, headers, body, _request_timeout=timeout)
+            async with reply.response as response:
+                if response.status >= 400:
+                    raise await self._error(method, path, response)
+                yield response
+
+    async def _error(self, method: str, path: str, response: aiohttp.ClientResponse) -> Exception:
+        status = response.status
+        reason = (await response.json())["message"] if response.content_type == "application/json" else ""
+        # Validation errors and admission webhooks quote what they reject.
+        said = response.reason if "/secrets" in path and method != "GET" else one_line(reason)
+        message = f"Kubernetes answered {status} to {method} {path}: {said}"
+        if status == 401 and self._loader:
+            # Tokens from credential plugins expire.
+            await self._loader.load_and_set(self._client.configuration)
+        passing = "is being terminated" in reason or "not yet ready to handle" in reason
+        if passing or status in (401, 408, 409, 410, 429) or status >= 500:
+            return Outage(message)
+        return ApiRefused(message, status)
+
+    async def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
+        async with self.open(method, path, body, **options) as response:
+            answer: Object = json.loads(await response.read())
+            return answer
+
+    async def _unless_missing(self, method: str, path: str, body: object = None, **options: Any) -> Object | None:
+        try:
+            return await self.request(method, path, body, **options)
+        except ApiRefused as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def get(self, path: str) -> Object | None:
+        return await self._unless_missing("GET", path)
+
+    async def delete(self, path: str, options: Object | None = None, **query: object) -> Object | None:
+        return await self._unless_missing("DELETE", path, options, query=query)
+
+    async def patch(self, path: str, patch: Object) -> Object | None:
+        """A merge patch. None if the object is gone."""
+        query = {"fieldManager": MANAGER}
+        return await self._unless_missing(
+            "PATCH", path, patch, query=query, content_type="application/merge-patch+json"
+        )
+
+    async def apply(self, item: Object) -> Object:
+        query = {"fieldManager": MANAGER, "force": "true"}
+        return await self.request(
+            "PATCH", path_of(item), item, query=query, content_type="application/apply-patch+yaml"
+        )
+
+    async def pages(self, path: str, **query: object) -> AsyncIterator[Object]:
+        more: dict[str, object] | None = {}
+        while more is not None:
+            page = await self.request("GET", path, query=query | more | {"limit": _PAGE})
+            yield page
+            more = {"continue": token} if (token := page["metadata"].get("continue")) else None
+
+    async def list(self, path: str, **query: object) -> list[Object]:
+        return [item async for page in self.pages(path, **query) for item in page["items"]]
+
+    async def watch(self, path: str, version: str, **query: object) -> AsyncIterator[Object]:
+        """Events after `version`. The server ends the watch after a minute, which exposes a dead connection."""
+        query |= {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": _WATCH_SECONDS,
+        }
+        async with self.open("GET", path, query=query, timeout=_WATCH_SECONDS + _TIMEOUT_SECONDS) as response:
+            async for line in response.content:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise Outage(f"the watch on {path} ended: {event['object'].get('message')}")
+                yield event

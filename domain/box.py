@@ -1,0 +1,95 @@
+"""A box: what should be true of one customer's agent."""
+
+from enum import StrEnum
+from uuid import UUID
+
+from domain.model import Model
+
+
+class Tier(StrEnum):
+    STARTER = "starter"
+    PRO = "pro"
+    TEAM = "team"
+
+
+class Hold(StrEnum):
+    ADMIN = "admin"
+    BILLING = "billing"
+
+
+class BoxStatus(StrEnum):
+    PENDING = "pending"
+    PROVISIONING = "provisioning"
+    ACTIVE = "active"
+    UPDATING = "updating"
+    SUSPENDED = "suspended"
+    UNHEALTHY = "unhealthy"
+    DESTROYING = "destroying"
+    DESTROYED = "destroyed"
+
+    @property
+    def ended(self) -> bool:
+        return self in (BoxStatus.DESTROYING, BoxStatus.DESTROYED)
+
+    @property
+    def provisioned(self) -> bool:
+        return self is not BoxStatus.PENDING and not self.ended
+
+
+class Goal(StrEnum):
+    """What the cluster must show before a job is complete."""
+
+    RUNNING = "running"
+    STOPPED = "stopped"
+    GONE = "gone"
+
+
+class Bot(Model):
+    """A Telegram bot. `secret_id` names its encrypted token."""
+
+    id: int
+    secret_id: UUID
+
+
+class AgentSettings(Model):
+    """What the dashboard may also write, to the `boxes` columns of the same names."""
+
+    telegram_user_ids: tuple[int, ...] = ()
+    model: str = "kimi-coding/k2p5"
+    thinking_level: str = "medium"
+    language: str = "en"
+
+
+class Spec(Model):
+    """One revision of a box. It is stored as JSON, so a new field needs a default."""
+
+    settings: AgentSettings = AgentSettings()
+    bot: Bot | None = None
+    tier: Tier | None = None
+    release: str | None = None
+    restarts: int = 0
+
+
+class Box(Model):
+    id: UUID
+    customer_id: UUID
+    status: BoxStatus = BoxStatus.PENDING
+    spec: Spec = Spec()
+    holds: frozenset[Hold] = frozenset()
+    proxy_token_id: UUID | None = None
+    has_run: bool = False
+    # False for a box that another operator put in the cluster.
+    managed: bool = True
+    # False from a change until the cluster has been seen to agree with it.
+    settled: bool = True
+    problem: str | None = None
+
+    @property
+    def goal(self) -> Goal:
+        if not self.status.provisioned:
+            return Goal.GONE
+        return Goal.STOPPED if self.holds else Goal.RUNNING
+
+
+def namespace_of(customer_id: UUID) -> str:
+    return f"customer-{customer_id}"

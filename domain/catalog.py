@@ -1,0 +1,167 @@
+"""The catalog: tiers, releases and targets."""
+
+import re
+from decimal import Decimal
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, model_validator
+
+from domain.box import Tier
+from domain.errors import Refused
+from domain.model import Input
+
+_UNITS = {"": 1, "m": Decimal("0.001"), "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
+_UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50}
+_LINK_LOCAL = (ip_network("169.254.0.0/16"), ip_network("fe80::/10"))
+
+TELEGRAM_RANGES = (
+    *("91.108.4.0/22", "91.108.8.0/22", "91.108.12.0/22", "91.108.16.0/22", "91.108.20.0/22"),
+    *("91.108.56.0/22", "91.105.192.0/23", "149.154.160.0/20", "185.76.151.0/24"),
+    *("2001:b28:f23c::/48", "2001:b28:f23d::/48", "2001:b28:f23f::/48", "2001:67c:4e8::/48", "2a0a:f280::/32"),
+)
+
+
+def quantity(text: object) -> Decimal:
+    """A Kubernetes quantity, in cores or bytes."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([a-zA-Z]*)", str(text))
+    if not match or match[2] not in _UNITS:
+        raise ValueError("expected a quantity such as 500m, 2 or 256Mi")
+    return Decimal(match[1]) * _UNITS[match[2]]
+
+
+def _mebibytes(text: object) -> int:
+    size = quantity(text) / 2**20
+    if 0 < size < 1:
+        raise ValueError("expected a size with its unit, such as 256Mi or 1Gi")
+    return int(size.to_integral_value("ROUND_CEILING"))
+
+
+def _pinned(image: str) -> str:
+    by_digest = re.fullmatch(r"[\w.:/-]+@sha256:[0-9a-f]{64}", image)
+    by_tag = re.fullmatch(r"[\w.:/-]+:(?=[\w.-]*\d)\w[\w.-]*", image)
+    if not (by_digest or by_tag):
+        raise ValueError("pin the image by digest or by an exact version tag; a moving tag changes on restart")
+    return image
+
+
+Millicores = Annotated[int, BeforeValidator(lambda text: int(quantity(text) * 1000)), Field(gt=0)]
+Mebibytes = Annotated[int, BeforeValidator(_mebibytes)]
+Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(lambda text: ip_network(str(text)))]
+
+
+class TierLimits(Input):
+    cpu_request: Millicores
+    cpu_limit: Millicores
+    memory_request: Mebibytes
+    memory_limit: Mebibytes
+    storage: Mebibytes = Field(gt=0)
+    tokens_limit: int = Field(gt=0, lt=2**63)
+
+    @model_validator(mode="after")
+    def _requests_fit(self) -> Self:
+        if self.cpu_request > self.cpu_limit or self.memory_request > self.memory_limit:
+            raise ValueError("a request is above its limit")
+        return self
+
+
+_DEFAULT_TIERS = {
+    Tier.STARTER: ("250m", "500m", "128Mi", "256Mi", "2Gi", 1_000_000),
+    Tier.PRO: ("500m", "1000m", "256Mi", "512Mi", "5Gi", 5_000_000),
+    Tier.TEAM: ("1000m", "2000m", "512Mi", "1Gi", "10Gi", 20_000_000),
+}
+
+
+class Probe(Input):
+    port: Port = 18789
+    ready_path: str = "/readyz"
+    live_path: str = "/healthz"
+
+
+class MemoryOverhead(Input):
+    request: Mebibytes = 0
+    limit: Mebibytes = 0
+
+    @model_validator(mode="after")
+    def _request_fits(self) -> Self:
+        if self.request > self.limit:
+            raise ValueError("the request is above the limit")
+        return self
+
+
+class Release(Input):
+    image: Annotated[str, AfterValidator(_pinned)]
+    probe: Probe = Probe()
+    state_path: str = Field("/home/agent", pattern=r"^/.+")
+    user: int = Field(1000, gt=0)
+    memory_overhead: MemoryOverhead = MemoryOverhead()
+
+
+class Pods(Input):
+    """Pods in the cluster that a box may reach."""
+
+    namespace: Name
+    labels: dict[str, str] = Field(min_length=1)
+    port: Port
+
+
+class Destination(Input):
+    cidr: Network
+    ports: tuple[Port, ...] = Field((443,), min_length=1)
+    protocol: Literal["TCP", "UDP"] = "TCP"
+
+    @model_validator(mode="after")
+    def _not_link_local(self) -> Self:
+        if self.link_local_part() == self.cidr or any(self.cidr.network_address in n for n in _LINK_LOCAL):
+            raise ValueError("link-local addresses hold cloud credentials; for a resolver, use dns_resolvers")
+        return self
+
+    def link_local_part(self) -> IPv4Network | IPv6Network | None:
+        return next((n for n in _LINK_LOCAL if n.network_address in self.cidr), None)
+
+
+class Target(Input):
+    """A cluster, as its boxes see it."""
+
+    storage_class: Name | None = None
+    token_proxy_url: str = "http://token-proxy.platform.svc.cluster.local:8080/v1"
+    token_proxy: Pods = Pods(namespace="platform", labels={"app": "token-proxy"}, port=8080)
+    dns: Pods = Pods(namespace="kube-system", labels={"k8s-app": "kube-dns"}, port=53)
+    dns_resolvers: tuple[IPvAnyAddress, ...] = ()
+    telegram_ranges: tuple[Network, ...] = tuple(ip_network(cidr) for cidr in TELEGRAM_RANGES)
+    extra_egress: tuple[Destination, ...] = ()
+
+
+class Catalog(Input):
+    tiers: dict[Tier, TierLimits]
+    releases: dict[Name, Release] = Field(min_length=1)
+    default_release: Name
+    targets: dict[Name, Target] = Field({"default": Target()}, min_length=1, max_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_default_tiers(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(given := data.get("tiers") or {}, dict):
+            return data
+        tiers = dict(given)
+        for tier, row in _DEFAULT_TIERS.items():
+            if isinstance(own := given.get(tier) or {}, dict):
+                tiers[tier] = dict(zip(TierLimits.model_fields, row, strict=True)) | own
+        return data | {"tiers": tiers}
+
+    @model_validator(mode="after")
+    def _default_exists(self) -> Self:
+        if self.default_release not in self.releases:
+            raise ValueError(f"default_release: '{self.default_release}' is not under releases")
+        return self
+
+    @property
+    def target(self) -> Target:
+        return next(iter(self.targets.values()))
+
+    def release(self, name: str | None) -> Release:
+        if name not in self.releases:
+            raise Refused(f"release '{name}' is not in the catalog; put it back")
+        return self.releases[name]

@@ -1,0 +1,25 @@
+"""The two kinds of failure. Their messages are shown to people and stored, so they never hold a secret."""
+
+import re
+
+# Telegram bot tokens, bearer credentials and passwords in URLs.
+_SECRETS = re.compile(r"\d{5,}(?::|%3A)[\w-]{24,}|(?<=Bearer )\S+|(?<=://)[^/\s:@]*:[^/\s]+(?=@)")
+
+
+class Refused(Exception):
+    """Trying again will not help: the input, the state or the configuration has to change."""
+
+
+class Outage(Exception):
+    """A dependency is away. The same call may work later."""
+
+
+def redact(text: str) -> str:
+    return _SECRETS.sub("[redacted]", text)
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    """Make text from outside fit to store and to print: no secret, no control character, bounded."""
+    printable = "".join(c if c.isprintable() else " " for c in redact(text[: limit * 4]))
+    line = " ".join(printable.split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"

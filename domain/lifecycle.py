@@ -1,0 +1,130 @@
+"""Every change of a box's state, as pure functions."""
+
+from uuid import UUID
+
+from domain.box import AgentSettings, Bot, Box, BoxStatus, Goal, Hold, Spec
+from domain.commands import Command, Kind
+from domain.errors import Refused
+from domain.inputs import SettingsChange
+from domain.model import Model
+
+_RESTORED_ON_FAILURE = (Kind.UPDATE, Kind.RESIZE)
+
+
+class Order(Model):
+    """A command with the parts that stay out of Temporal and out of the audit trail."""
+
+    command: Command
+    change: SettingsChange = SettingsChange()
+    bot: Bot | None = None
+
+
+class Context(Model):
+    """What a decision needs beside the box."""
+
+    # The `boxes` columns as they stand, which the dashboard may have changed.
+    stored: AgentSettings
+    default_release: str
+    new_box_id: UUID
+
+
+def decide(box: Box, order: Order, context: Context) -> Box:
+    """The box that should be, after the order. Raises `Refused` if its state does not allow the order."""
+    command = order.command
+    if command.invalid:
+        raise Refused(command.invalid)
+    if not box.managed and box.status.provisioned:
+        raise Refused("another operator made this box, so it is left as it is")
+    if command.kind is Kind.PROVISION:
+        return _provision(box, command, context)
+    if command.kind is Kind.DESTROY and box.status is not BoxStatus.DESTROYED:
+        return box.but(status=BoxStatus.DESTROYING, settled=False, proxy_token_id=None)
+    if command.kind is Kind.UPDATE and box.status is BoxStatus.PENDING:
+        return box.but(spec=_updated(box.spec, order, context))
+    if not box.status.provisioned:
+        raise Refused(f"cannot {command.kind.replace('_', ' ')}: the box is {box.status}; provision it first")
+    changed = _change(box, order, context)
+    return changed.but(settled=False, status=_status_meanwhile(changed))
+
+
+def _provision(box: Box, command: Command, context: Context) -> Box:
+    if box.status.ended:
+        box = Box(id=context.new_box_id, customer_id=box.customer_id, spec=box.spec.but(restarts=0))
+    elif box.status not in (BoxStatus.PENDING, BoxStatus.PROVISIONING):
+        raise Refused(f"the customer already has a box, which is {box.status}; to change its tier, resize it")
+    tier = command.tier or box.spec.tier
+    if tier is None:
+        raise Refused("provision needs a tier: starter, pro or team")
+    if box.spec.bot is None:
+        raise Refused("the customer has no bot token; give one with `clawctl update --bot-token-file`")
+    spec = box.spec.but(tier=tier, release=context.default_release, settings=_checked(context.stored))
+    return box.but(status=BoxStatus.PROVISIONING, spec=spec, settled=False, managed=True)
+
+
+def _change(box: Box, order: Order, context: Context) -> Box:
+    hold = order.command.hold or Hold.ADMIN
+    match order.command.kind:
+        case Kind.UPDATE:
+            return box.but(spec=_updated(box.spec, order, context))
+        case Kind.RESIZE:
+            return box.but(spec=box.spec.but(tier=order.command.tier))
+        case Kind.SUSPEND:
+            return box.but(holds=box.holds | {hold})
+        case Kind.REACTIVATE if not box.holds:
+            raise Refused("cannot reactivate: the box is not suspended")
+        case Kind.REACTIVATE if hold not in box.holds:
+            raise Refused(f"cannot lift the {hold} hold: the box is held by {', '.join(box.holds)} alone")
+        case Kind.REACTIVATE:
+            return box.but(holds=box.holds - {hold})
+        case Kind.RESTART if box.holds:
+            raise Refused("cannot restart: the box is suspended; reactivate it")
+        case Kind.RESTART:
+            return box.but(spec=box.spec.but(restarts=box.spec.restarts + 1))
+        case Kind.ROTATE_TOKEN:
+            return box.but(proxy_token_id=None)
+    raise Refused(f"{order.command.kind} is not a command")
+
+
+def _updated(spec: Spec, order: Order, context: Context) -> Spec:
+    return spec.but(settings=_checked(context.stored.but(**order.change.given())), bot=order.bot or spec.bot)
+
+
+def _checked(settings: AgentSettings) -> AgentSettings:
+    try:
+        return AgentSettings(**SettingsChange.parse(dict(settings)).given())
+    except Refused as error:
+        raise Refused(f"the box's settings in Postgres are invalid: {error}") from None
+
+
+def _status_meanwhile(box: Box) -> BoxStatus:
+    if box.holds and box.status is BoxStatus.SUSPENDED:
+        return BoxStatus.SUSPENDED
+    return BoxStatus.UPDATING if box.has_run else BoxStatus.PROVISIONING
+
+
+def settle(box: Box) -> Box:
+    """The cluster agrees with the box."""
+    box = box.but(settled=True, problem=None)
+    if box.goal is Goal.RUNNING:
+        return box.but(status=BoxStatus.ACTIVE, has_run=True)
+    if box.goal is Goal.STOPPED:
+        return box.but(status=BoxStatus.SUSPENDED)
+    return box.but(status=BoxStatus.DESTROYED) if box.status.ended else box
+
+
+def fail(box: Box, cause: str) -> Box:
+    """The cluster did not come to agree. The box stays unsettled, so it keeps being retried."""
+    status = BoxStatus.UNHEALTHY if box.status in (BoxStatus.UPDATING, BoxStatus.ACTIVE) else box.status
+    return box.but(status=status, problem=cause, settled=False)
+
+
+def restorable(kind: Kind, box: Box, before: Spec) -> bool:
+    """A box that never ran has no good state, and the change may well be what mends it."""
+    return kind in _RESTORED_ON_FAILURE and box.has_run and box.spec != before
+
+
+def supersedes(waiting: Command, running: Kind, goal: Goal) -> bool:
+    """Whether a queued command cuts the running job's wait short."""
+    if waiting.invalid or running is Kind.DESTROY:
+        return False
+    return waiting.kind is Kind.DESTROY or (waiting.kind is Kind.SUSPEND and goal is Goal.RUNNING)

@@ -1,0 +1,173 @@
+"""A box's Kubernetes objects, rendered whole."""
+
+import hashlib
+import json
+from base64 import b64encode
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import SecretStr
+
+from domain.box import Box, Goal, namespace_of
+from domain.catalog import Catalog, Release, Target, TierLimits
+from domain.network import network_policy_spec
+
+Object = dict[str, Any]
+
+MANAGER = "openclaw-provisioner"
+MANAGED_BY = "app.kubernetes.io/managed-by"
+CUSTOMER_LABEL = "openclaw/customer"
+BOX_ANNOTATION = "openclaw/box"
+HASH_ANNOTATION = "openclaw/config-hash"
+GATEWAY = "openclaw-gateway"
+SECRET = "openclaw-config"
+VOLUME = "openclaw-state"
+GATEWAY_SELECTOR = f"app={GATEWAY},{MANAGED_BY}={MANAGER}"
+# The kubelet restarts a container that has not answered in this time. A cold start takes 35 s at 500m.
+_STARTUP_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Credentials:
+    bot_token: SecretStr
+    proxy_token: SecretStr
+
+
+@dataclass(frozen=True)
+class Manifests:
+    namespace: Object
+    quota: Object
+    policy: Object
+    secret: Object = field(repr=False)
+    claim: Object
+    deployment: Object
+
+    @property
+    def config_hash(self) -> str:
+        return str(self.deployment["spec"]["template"]["metadata"]["annotations"][HASH_ANNOTATION])
+
+
+def render(box: Box, credentials: Credentials, catalog: Catalog) -> Manifests:
+    assert box.spec.tier, "a provisioned box has a tier"
+    tier, release, target = catalog.tiers[box.spec.tier], catalog.release(box.spec.release), catalog.target
+    data = _secret_data(box, credentials, target)
+    resources = _resources(tier, release)
+    hard = {f"{kind}.{name}": value for kind, values in resources.items() for name, value in values.items()}
+    return Manifests(
+        namespace=_namespace(box),
+        # One pod at most: two would fight over the Telegram bot.
+        quota=_object(box, "v1", "ResourceQuota", "tier-limits", spec={"hard": hard | {"pods": "1"}}),
+        policy=_object(
+            box, "networking.k8s.io/v1", "NetworkPolicy", "customer-isolation", spec=network_policy_spec(target)
+        ),
+        secret=_object(box, "v1", "Secret", SECRET, type="Opaque", data=data),
+        claim=_object(box, "v1", "PersistentVolumeClaim", VOLUME, spec=_claim_spec(tier, target)),
+        deployment=_object(
+            box, "apps/v1", "Deployment", GATEWAY, spec=_deployment_spec(box, _pod_spec(release, resources), data)
+        ),
+    )
+
+
+def _labels(box: Box) -> dict[str, str]:
+    return {MANAGED_BY: MANAGER, CUSTOMER_LABEL: str(box.customer_id)}
+
+
+def _object(box: Box, api_version: str, kind: str, name: str, **body: Any) -> Object:
+    labels = _labels(box) | {"app": GATEWAY}
+    metadata = {"name": name, "namespace": namespace_of(box.customer_id), "labels": labels}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+
+def _namespace(box: Box) -> Object:
+    labels = {"openclaw/tier": str(box.spec.tier), "pod-security.kubernetes.io/enforce": "restricted"}
+    metadata = {
+        "name": namespace_of(box.customer_id),
+        "labels": _labels(box) | labels,
+        "annotations": {BOX_ANNOTATION: str(box.id)},
+    }
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+
+
+def _secret_data(box: Box, credentials: Credentials, target: Target) -> dict[str, str]:
+    settings = box.spec.settings
+    values = {
+        "TELEGRAM_BOT_TOKEN": credentials.bot_token.get_secret_value(),
+        "TELEGRAM_ALLOW_FROM": ",".join(str(user) for user in settings.telegram_user_ids),
+        "KIMI_API_KEY": credentials.proxy_token.get_secret_value(),
+        "KIMI_BASE_URL": target.token_proxy_url,
+        "OPENCLAW_MODEL": settings.model,
+        "OPENCLAW_THINKING": settings.thinking_level,
+    }
+    return {key: b64encode(value.encode()).decode() for key, value in values.items()}
+
+
+def _resources(tier: TierLimits, release: Release) -> dict[str, dict[str, str]]:
+    overhead = release.memory_overhead
+    return {
+        "requests": {"cpu": f"{tier.cpu_request}m", "memory": f"{tier.memory_request + overhead.request}Mi"},
+        "limits": {"cpu": f"{tier.cpu_limit}m", "memory": f"{tier.memory_limit + overhead.limit}Mi"},
+    }
+
+
+def _claim_spec(tier: TierLimits, target: Target) -> Object:
+    spec: Object = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": f"{tier.storage}Mi"}}}
+    return spec | ({"storageClassName": target.storage_class} if target.storage_class else {})
+
+
+def _deployment_spec(box: Box, pod: Object, secret_data: dict[str, str]) -> Object:
+    digest = hashlib.sha256(json.dumps([pod, secret_data, box.spec.restarts], sort_keys=True).encode())
+    metadata = {
+        "labels": _labels(box) | {"app": GATEWAY},
+        "annotations": {HASH_ANNOTATION: digest.hexdigest()[:32]},
+    }
+    return {
+        "replicas": int(box.goal is Goal.RUNNING),
+        # The quota would refuse the second pod of a rolling update, which would then never finish.
+        "strategy": {"type": "Recreate"},
+        "revisionHistoryLimit": 1,
+        "selector": {"matchLabels": {"app": GATEWAY}},
+        "template": {"metadata": metadata, "spec": pod},
+    }
+
+
+def _pod_spec(release: Release, resources: Object) -> Object:
+    def probe(path: str, period: int, failures: int) -> Object:
+        request = {"path": path, "port": release.probe.port}
+        return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
+
+    container = {
+        "name": "gateway",
+        "image": release.image,
+        "envFrom": [{"secretRef": {"name": SECRET}}],
+        "env": [{"name": "HOME", "value": release.state_path}],
+        "resources": resources,
+        "startupProbe": probe(release.probe.ready_path, 1, _STARTUP_SECONDS),
+        "readinessProbe": probe(release.probe.ready_path, 10, 3),
+        "livenessProbe": probe(release.probe.live_path, 20, 6),
+        "volumeMounts": [{"name": "state", "mountPath": release.state_path}, {"name": "tmp", "mountPath": "/tmp"}],
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }
+    return {
+        # The agent's lock files name their host; under a new name it would wait for them to go stale.
+        "hostname": GATEWAY,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": 30,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": release.user,
+            "runAsGroup": release.user,
+            "fsGroup": release.user,
+            "fsGroupChangePolicy": "OnRootMismatch",
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "containers": [container],
+        "volumes": [
+            {"name": "state", "persistentVolumeClaim": {"claimName": VOLUME}},
+            {"name": "tmp", "emptyDir": {"sizeLimit": "1Gi"}},
+        ],
+    }

@@ -1,0 +1,38 @@
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from domain.errors import Refused, one_line
+
+
+class Model(BaseModel):
+    """Immutable data. Unknown fields are ignored, so that workers of two releases can share messages."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Input(Model):
+    """Data that a person wrote, where an unknown field is a mistake."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def parse(cls, data: object) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise Refused(explain(error)) from None
+
+
+def explain(error: ValidationError) -> str:
+    """Name each bad field and its fault, never its value."""
+    faults = []
+    for fault in error.errors(include_input=False):
+        place = ".".join(str(part) for part in fault["loc"])
+        message = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
+        message = message.removeprefix("Value error, ")
+        faults.append(f"{place}: {message}" if place else message)
+    return one_line("; ".join(faults), limit=600)

@@ -1,0 +1,167 @@
+"""Reads from cluster objects how far a box is from its goal, and why."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any
+
+from domain.box import Goal
+from domain.errors import one_line
+from domain.manifests import HASH_ANNOTATION, Object
+from domain.model import Model
+
+
+class Phase(StrEnum):
+    """In the order in which a box passes them. All but the last have a deadline."""
+
+    DELETING = "deleting"
+    STOPPING = "stopping"
+    SCHEDULING = "scheduling"
+    STARTING = "starting"
+    DONE = "done"
+
+    def after(self, other: "Phase") -> bool:
+        order = list(Phase)
+        return order.index(self) > order.index(other)
+
+
+class Cause(StrEnum):
+    IMAGE_PULL = "image pull"
+    OUT_OF_MEMORY = "out of memory"
+    CRASH_LOOP = "crash loop"
+    UNSCHEDULABLE = "unschedulable"
+    QUOTA = "quota"
+    LOST_NODE = "lost node"
+    POD_REFUSED = "pod refused"
+    OBJECTS_MISSING = "objects missing"
+    DELETION_BLOCKED = "deletion blocked"
+    NOT_READY = "not ready"
+    REFUSED = "refused"
+
+
+class Observation(Model):
+    phase: Phase
+    cause: Cause = Cause.NOT_READY
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return self.detail if self.cause in (Cause.NOT_READY, Cause.REFUSED) else f"{self.cause}: {self.detail}"
+
+
+class Rollout(Model):
+    """What an apply asked of the cluster."""
+
+    namespace: str
+    goal: Goal
+    # The Deployment's, or with the goal `GONE` the namespace's.
+    uid: str = ""
+    generation: int = 0
+    config_hash: str = ""
+
+
+DONE = Observation(phase=Phase.DONE)
+_PULL_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+
+
+def _seen(phase: Phase, detail: str, cause: Cause = Cause.NOT_READY) -> Observation:
+    return Observation(phase=phase, cause=cause, detail=one_line(detail))
+
+
+def _condition(item: Object, kind: str) -> dict[str, Any]:
+    return next((c for c in item.get("status", {}).get("conditions", ()) if c["type"] == kind), {})
+
+
+def observe(rollout: Rollout, deployment: Object | None, pods: Sequence[Object]) -> Observation:
+    if deployment is None or deployment["metadata"]["uid"] != rollout.uid:
+        return _seen(Phase.STOPPING, "the Deployment is gone", Cause.OBJECTS_MISSING)
+    status = deployment.get("status", {})
+    pods = [pod for pod in pods if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")]
+    for pod in pods:
+        if not _wanted(pod, rollout):
+            return _stopping(pod)
+    if status.get("observedGeneration", 0) < rollout.generation:
+        return _seen(Phase.STOPPING, "the Deployment controller has not seen the change yet")
+    if rollout.goal is Goal.STOPPED:
+        stopped = not deployment["spec"]["replicas"] and not status.get("replicas")
+        return DONE if stopped else _seen(Phase.STOPPING, "the Deployment is not yet at zero")
+    if not pods:
+        return _no_pod(deployment)
+    seen = observe_pod(pods[0])
+    counts = {len(pods), *(status.get(key) for key in ("replicas", "updatedReplicas", "availableReplicas"))}
+    if seen == DONE and counts != {1}:
+        return _seen(Phase.STARTING, "the Deployment does not yet count one ready pod")
+    return seen
+
+
+def _wanted(pod: Object, rollout: Rollout) -> bool:
+    metadata = pod["metadata"]
+    current = metadata.get("annotations", {}).get(HASH_ANNOTATION) == rollout.config_hash
+    return rollout.goal is Goal.RUNNING and current and "deletionTimestamp" not in metadata
+
+
+def _on_lost_node(pod: Object) -> bool:
+    # Only the node controller marks a pod not ready while its containers still claim to be.
+    unready = _condition(pod, "Ready").get("status") in ("False", "Unknown")
+    return unready and _condition(pod, "ContainersReady").get("status") == "True"
+
+
+def _stopping(pod: Object) -> Observation:
+    name = pod["metadata"]["name"]
+    if _on_lost_node(pod):
+        return _seen(Phase.STOPPING, f"node {pod['spec'].get('nodeName')} does not answer", Cause.LOST_NODE)
+    if finalizers := pod["metadata"].get("finalizers"):
+        return _seen(Phase.STOPPING, f"pod {name} is held by {', '.join(finalizers)}", Cause.DELETION_BLOCKED)
+    return _seen(Phase.STOPPING, f"pod {name} is still on node {pod['spec'].get('nodeName')}")
+
+
+def _no_pod(deployment: Object) -> Observation:
+    message = _condition(deployment, "ReplicaFailure").get("message")
+    if not message:
+        return _seen(Phase.SCHEDULING, "the pod has not been created yet")
+    return _seen(Phase.SCHEDULING, message, Cause.QUOTA if "quota" in message else Cause.POD_REFUSED)
+
+
+def observe_pod(pod: Object) -> Observation:
+    if _condition(pod, "Ready").get("status") == "True":
+        return DONE
+    node = pod["spec"].get("nodeName")
+    if not node:
+        message = _condition(pod, "PodScheduled").get("message", "the scheduler has not placed the pod")
+        return _seen(Phase.SCHEDULING, message, Cause.UNSCHEDULABLE)
+    if _on_lost_node(pod):
+        return _seen(Phase.SCHEDULING, f"node {node} does not answer", Cause.LOST_NODE)
+    containers = pod.get("status", {}).get("containerStatuses")
+    if not containers:
+        return _seen(Phase.SCHEDULING, f"node {node} has not picked the pod up", Cause.LOST_NODE)
+    return _observe_container(containers[0], pod["spec"]["containers"][0])
+
+
+def _observe_container(status: Object, spec: Object) -> Observation:
+    state = status.get("state", {})
+    waiting = state.get("waiting", {})
+    ended = state.get("terminated") or status.get("lastState", {}).get("terminated")
+    if waiting.get("reason") in _PULL_FAULTS:
+        detail = f"{waiting['reason']} for {spec['image']}; check the release's image"
+        return _seen(Phase.SCHEDULING, detail, Cause.IMAGE_PULL)
+    if ended and ended.get("reason") == "OOMKilled":
+        limit = spec.get("resources", {}).get("limits", {}).get("memory")
+        detail = f"OOMKilled at {limit}; raise the release's memory overhead or the tier"
+        return _seen(Phase.STARTING, detail, Cause.OUT_OF_MEMORY)
+    if ended:
+        detail = f"CrashLoopBackOff, exit code {ended.get('exitCode')}; read the pod's log"
+        return _seen(Phase.STARTING, detail, Cause.CRASH_LOOP)
+    if waiting.get("reason") == "ContainerCreating":
+        return _seen(Phase.SCHEDULING, f"still in the image pull of {spec['image']}, or mounting the volume")
+    if waiting:
+        return _seen(Phase.SCHEDULING, f"{waiting.get('reason')}: {waiting.get('message', '')}", Cause.POD_REFUSED)
+    return _seen(Phase.STARTING, "the agent runs, but its readiness probe does not pass")
+
+
+def observe_deletion(rollout: Rollout, namespace: Object | None) -> Observation:
+    if namespace is None or namespace["metadata"]["uid"] != rollout.uid:
+        return DONE
+    blockers = [c["message"] for c in namespace.get("status", {}).get("conditions", ()) if c["status"] == "True"]
+    blockers.sort(key=lambda message: "finalizer" not in message)
+    blockers[:0] = [f"finalizer {name}" for name in namespace["metadata"].get("finalizers", ())]
+    if blockers:
+        return _seen(Phase.DELETING, "; ".join(blockers), Cause.DELETION_BLOCKED)
+    return _seen(Phase.DELETING, f"namespace {rollout.namespace} is terminating")
