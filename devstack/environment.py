@@ -1,0 +1,50 @@
+"""The variables that point a shell or a service at the stack, and those that would point it elsewhere."""
+
+import os
+from collections.abc import Mapping
+
+from devstack.home import Home
+from devstack.ports import HOST
+
+_REDIRECTING_PREFIXES = ("TEMPORAL_", "PG", "KUBERNETES_", "DATABASE_URL", "ETCD_")
+_PROXIES = frozenset({"http_proxy", "https_proxy", "all_proxy", "grpc_proxy"})
+
+
+def exports(home: Home, ambient: Mapping[str, str]) -> dict[str, str]:
+    path = [entry for entry in ambient.get("PATH", os.defpath).split(os.pathsep) if entry != str(home.tools)]
+    variables = {
+        "CLAW_DEV_DIR": str(home.root),
+        "KUBECONFIG": str(home.kubeconfig),
+        "DATABASE_URL": home.database_url(),
+        "TEMPORAL_ADDRESS": home.address("temporal"),
+        "TEMPORAL_NAMESPACE": "default",
+        # The user's own default profile may hold a Temporal Cloud key, which would turn TLS on.
+        "TEMPORAL_CONFIG_FILE": str(home.temporal_config),
+        "CLAW_ENCRYPTION_KEYS_FILE": str(home.encryption_keys),
+        "CLAW_CATALOG": str(home.catalog),
+        "CLAW_TOKEN_PROXY_URL": home.url("token-proxy"),
+        "CLAW_TOKEN_PROXY_KEY_FILE": str(home.proxy_key),
+        "CLAW_TEMPORAL_UI_URL": home.url("temporal-ui"),
+        "PATH": os.pathsep.join([str(home.tools), *path]),
+    }
+    if any(name.lower() in _PROXIES for name in ambient):
+        direct = f"{ambient.get('no_proxy', '')},{ambient.get('NO_PROXY', '')},{HOST}".split(",")
+        variables["no_proxy"] = variables["NO_PROXY"] = ",".join(dict.fromkeys(filter(None, direct)))
+    return variables
+
+
+def conflicts(ours: Mapping[str, str], ambient: Mapping[str, str]) -> list[str]:
+    """The ambient variables that would override or redirect ours."""
+    settings = {name.removesuffix("_FILE") for name in ours}
+    return sorted(
+        name
+        for name in ambient
+        if name not in ours
+        and (name.startswith(_REDIRECTING_PREFIXES) or name.removesuffix("_FILE") in settings)
+    )
+
+
+def for_service(ours: Mapping[str, str], ambient: Mapping[str, str]) -> dict[str, str]:
+    # Services talk only to one another, so they need no HTTP proxy at all.
+    dropped = {*conflicts(ours, ambient), *(name for name in ambient if name.lower() in _PROXIES)}
+    return {name: value for name, value in ambient.items() if name not in dropped} | dict(ours)

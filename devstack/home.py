@@ -1,0 +1,142 @@
+"""A stack's directory: its credentials, ports and configuration files."""
+
+import json
+import os
+import secrets
+import ssl
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import yaml
+from cryptography.fernet import Fernet
+
+from devstack.certificate import new_private_key, self_signed
+from devstack.ports import HOST
+from domain.errors import Refused
+
+DATABASE = "openclaw"
+_TOOLS = ("kubectl", "psql", "temporal")
+_SERVED_OVER_TLS = frozenset({"etcd", "etcd-peer", "apiserver", "controller-manager", "scheduler"})
+_CATALOG = """\
+default_release: stand-in
+releases:
+  stand-in:
+    image: openclaw-stand-in:1.0.0
+"""
+
+
+class Home:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.data = root / "data"
+        self.logs = root / "logs"
+        self.run = root / "run"
+        self.tools = root / "tools"
+        self.catalog = root / "catalog.yaml"
+        self.kubeconfig = root / "kubeconfig"
+        self.temporal_config = root / "temporal.toml"
+        self.credentials = root / "credentials"
+        self.api_token = self.credentials / "api-token"
+        self.api_users = self.credentials / "api-users.csv"
+        self.certificate = self.credentials / "tls.crt"
+        self.encryption_keys = self.credentials / "encryption-keys"
+        self.postgres_password = self.credentials / "postgres-password"
+        self.proxy_key = self.credentials / "token-proxy-key"
+        self.service_account_key = self.credentials / "service-account.key"
+        self.tls_key = self.credentials / "tls.key"
+        self._ports = root / "ports.json"
+        self._programs = root / "programs"
+
+    def create(self) -> None:
+        for directory in (self.root, self.data, self.logs, self.run, self.tools, self.credentials):
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def furnish(self, programs: Path) -> None:
+        """Write whatever is missing. Credentials and the catalog are never replaced."""
+        once: dict[Path, Callable[[], str]] = {
+            self.api_token: secrets.token_hex,
+            self.api_users: lambda: f"{self.api_token.read_text()},admin,admin,system:masters\n",
+            self.tls_key: new_private_key,
+            self.certificate: lambda: self_signed(self.tls_key.read_text()),
+            self.service_account_key: new_private_key,
+            self.encryption_keys: lambda: Fernet.generate_key().decode(),
+            self.postgres_password: secrets.token_hex,
+            self.proxy_key: secrets.token_hex,
+            self.catalog: lambda: _CATALOG,
+            self.temporal_config: lambda: "[profile.default]\n",
+        }
+        for path, content in once.items():
+            if not path.exists():
+                write_private(path, content())
+        _link(self._programs, programs)
+        for tool in _TOOLS:
+            _link(self.tools / tool, programs / tool)
+
+    def exists(self) -> bool:
+        return self._ports.exists()
+
+    def require(self) -> None:
+        if not self.exists():
+            raise Refused(f"there is no local stack in {self.root}; run `clawctl dev up`")
+
+    def ports(self) -> dict[str, int]:
+        self.require()
+        return dict(json.loads(self._ports.read_text()))
+
+    def assign_ports(self, ports: Mapping[str, int]) -> None:
+        write_private(self.kubeconfig, self._render_kubeconfig(ports["apiserver"]))
+        write_private(self._ports, json.dumps(ports, indent=2))
+
+    def port(self, name: str) -> int:
+        ports = self.ports()
+        if name not in ports:
+            raise Refused(f"the local stack has no address named {name!r}; choose from {', '.join(ports)}")
+        return ports[name]
+
+    def address(self, name: str) -> str:
+        return f"{HOST}:{self.port(name)}"
+
+    def url(self, name: str) -> str:
+        scheme = "postgresql" if name == "postgres" else "https" if name in _SERVED_OVER_TLS else "http"
+        return f"{scheme}://{self.address(name)}"
+
+    def database_url(self, database: str = DATABASE) -> str:
+        address = self.address("postgres")
+        return f"postgresql://{DATABASE}:{self.postgres_password.read_text()}@{address}/{database}"
+
+    def program(self, name: str) -> str:
+        return str(self._programs.resolve() / name)
+
+    def tls(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.load_verify_locations(self.certificate)
+        context.load_cert_chain(self.certificate, self.tls_key)
+        return context
+
+    def _render_kubeconfig(self, port: int) -> str:
+        name = "openclaw-local"
+        cluster = {"server": f"https://{HOST}:{port}", "certificate-authority": str(self.certificate)}
+        return yaml.safe_dump(
+            {
+                "apiVersion": "v1",
+                "kind": "Config",
+                "clusters": [{"name": name, "cluster": cluster}],
+                "users": [{"name": name, "user": {"token": self.api_token.read_text()}}],
+                "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+                "current-context": name,
+            }
+        )
+
+
+def write_private(path: Path, content: str) -> None:
+    """Replace a file in one step, readable by its owner alone."""
+    draft = path.with_name(f".{path.name}.draft")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(content)
+    draft.replace(path)
+
+
+def _link(link: Path, target: Path) -> None:
+    if link.resolve() != target.resolve():
+        link.unlink(missing_ok=True)
+        link.symlink_to(target)

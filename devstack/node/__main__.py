@@ -1,0 +1,52 @@
+"""The simulated node: it answers for pods and volumes as a real one would, and runs nothing."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import uvloop
+from aiohttp import web
+
+from adapters.kube.api import KubeApi
+from adapters.kube.mirror import Mirror
+from devstack.home import Home
+from devstack.internal_key import require_key
+from devstack.node.images import ImageFault, ImageRules
+from devstack.node.pods import Pods
+from devstack.node.registration import keep_reporting, report_ready
+from devstack.node.volumes import STORAGE_CLASS, Volumes
+from devstack.ports import HOST
+
+
+def _control_routes(key: str, pods: Pods, rules: ImageRules, mirrors: Sequence[Mirror]) -> web.Application:
+    async def readiness(_: web.Request) -> web.Response:
+        return web.Response(status=200 if all(mirror.synced for mirror in mirrors) else 503)
+
+    async def set_image(request: web.Request) -> web.Response:
+        require_key(request, key)
+        await pods.set_fault(ImageFault.model_validate_json(await request.read()))
+        return web.json_response([fault.model_dump(mode="json") for fault in rules.faults])
+
+    app = web.Application()
+    app.add_routes([web.get("/readyz", readiness), web.put("/images", set_image)])
+    return app
+
+
+async def _run(home: Home) -> None:
+    async with KubeApi.connect(home.kubeconfig) as api, asyncio.TaskGroup() as tasks:
+        await api.apply(STORAGE_CLASS)
+        await report_ready(api)
+        rules = ImageRules(home.data / "image-rules.json")
+        pods, volumes = Pods(api, rules), Volumes(api)
+        mirrors = (pods.mirror, volumes.claims, volumes.volumes)
+        for mirror in mirrors:
+            tasks.create_task(mirror.run())
+        tasks.create_task(keep_reporting(api))
+        runner = web.AppRunner(_control_routes(home.proxy_key.read_text(), pods, rules, mirrors))
+        await runner.setup()
+        await web.TCPSite(runner, HOST, home.port("node")).start()
+
+
+if __name__ == "__main__":
+    uvloop.run(_run(Home(Path(sys.argv[1]))))

@@ -1,0 +1,103 @@
+"""Starts and stops the pods bound to the simulated node."""
+
+import asyncio
+import time
+from datetime import datetime
+
+from adapters.kube.api import KubeApi
+from adapters.kube.mirror import Mirror
+from devstack.node.images import ImageFault, ImageRules, Pod
+from devstack.node.pod_status import Stage, next_stage, render_status, reports, stage_of, timestamp
+from devstack.node.queue import WorkQueue
+from devstack.node.registration import NODE_NAME
+
+
+class Pods:
+    def __init__(self, api: KubeApi, rules: ImageRules) -> None:
+        self._api = api
+        self._rules = rules
+        self._queue = WorkQueue(self._reconcile)
+        self.mirror = Mirror(
+            api, "/api/v1/pods", self._queue.add, _trim, fieldSelector=f"spec.nodeName={NODE_NAME}"
+        )
+        # By namespace, when each pod began to start or to stop. The API keeps whole seconds only.
+        self._began: dict[str, dict[str, float]] = {}
+
+    async def set_fault(self, fault: ImageFault) -> None:
+        """Return once the pods that exist show the change."""
+        touched = [fault, *(other for other in self._rules.faults if fault.replaces(other))]
+        self._rules.set(fault)
+        namespaces = {
+            p["metadata"]["namespace"] for p in self.mirror.all() if any(f.matches(p) for f in touched)
+        }
+        if namespaces:
+            await asyncio.wait([self._queue.add(namespace) for namespace in namespaces])
+
+    async def _reconcile(self, namespace: str) -> float | None:
+        pods = self.mirror.within(namespace)
+        known = self._began.pop(namespace, {})
+        began = {_phase(pod): known.get(_phase(pod)) or _estimate_beginning(pod) for pod in pods}
+        if began:
+            self._began[namespace] = began
+        waits = []
+        for pod in pods:
+            step = self._stop if "deletionTimestamp" in pod["metadata"] else self._run
+            waits.append(await step(pod, began[_phase(pod)]))
+        return min((wait for wait in waits if wait is not None), default=None)
+
+    async def _run(self, pod: Pod, began: float) -> float | None:
+        if pod["status"]["phase"] in ("Succeeded", "Failed"):
+            return None
+        current, now = stage_of(pod), time.time()
+        if current is Stage.NEW:
+            self._rules.admit(pod)
+        fault = self._rules.fault_for(pod, on_stop=False)
+        stage, lasts = next_stage(current, fault, now - max(began, fault.since if fault else 0))
+        if not reports(pod, stage):
+            status = render_status(pod, stage, timestamp(now))
+            # The uid keeps the patch off a later pod of the same name.
+            await self._api.patch(
+                f"{_path(pod)}/status", {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
+            )
+            # The watch may deliver this change only after the next run, which must not repeat it.
+            pod["status"] = status
+        return lasts
+
+    async def _stop(self, pod: Pod, began: float) -> float | None:
+        metadata = pod["metadata"]
+        grace = metadata["deletionGracePeriodSeconds"]
+        if grace == 0:
+            return None
+        fault = self._rules.fault_for(pod, on_stop=True)
+        if fault and stage_of(pod) in (Stage.STARTING, Stage.READY):
+            left: float = began + min(fault.seconds or 0, grace) - time.time()
+            if left > 0:
+                return left
+        await self._api.delete(
+            _path(pod), {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
+        )
+        return None
+
+
+def _trim(pod: Pod) -> Pod:
+    containers = [{"name": c["name"], "image": c["image"]} for c in pod["spec"]["containers"]]
+    return {"metadata": pod["metadata"], "spec": {"containers": containers}, "status": pod["status"]}
+
+
+def _path(pod: Pod) -> str:
+    return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
+
+
+def _phase(pod: Pod) -> str:
+    return f"{pod['metadata']['uid']} {'stop' if 'deletionTimestamp' in pod['metadata'] else 'start'}"
+
+
+def _estimate_beginning(pod: Pod) -> float:
+    """Now, unless the pod's own record shows that it began before this process knew of it."""
+    metadata, now = pod["metadata"], time.time()
+    if "deletionTimestamp" in metadata:
+        deadline = datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp()
+        return min(now, deadline - int(metadata["deletionGracePeriodSeconds"]) + 1)
+    if "startTime" in pod["status"]:
+        return min(now, datetime.fromisoformat(pod["status"]["startTime"]).timestamp() + 1)
+    return now

@@ -1,0 +1,85 @@
+"""The pinned programs, fetched from conda-forge into a cache that all stacks share."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+import platformdirs
+import rattler
+from rattler.install import InstallerReporter
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeElapsedColumn
+
+from devstack.locks import locked
+from domain.errors import Refused
+
+PINS = (
+    "etcd==3.4.16",
+    "kubernetes-client==1.34.3",
+    "kubernetes-server==1.34.3",
+    "postgresql==18.6",
+    "temporalio-cli==1.7.0",
+)
+
+
+def cache_directory() -> Path:
+    chosen = os.environ.get("CLAW_CACHE_DIR")
+    return Path(chosen).resolve() if chosen else platformdirs.user_cache_path("openclaw-provisioner")
+
+
+async def install_programs() -> Path:
+    """Return the directory of executables, fetching them first unless they are all there."""
+    cache = cache_directory()
+    prefix = cache / f"programs-{hashlib.sha256(' '.join(PINS).encode()).hexdigest()[:12]}"
+    # Packages have their prefix written into them, so an install cannot be renamed into place.
+    complete = prefix / ".complete"
+    if not complete.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        async with locked(cache / "install.lock"):
+            if not complete.exists():
+                shutil.rmtree(prefix, ignore_errors=True)
+                await _fetch(prefix, cache / "downloads")
+                complete.touch()
+    return prefix / "bin"
+
+
+async def _fetch(prefix: Path, downloads: Path) -> None:
+    columns = ("{task.description}", BarColumn(), DownloadColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=Console(stderr=True)) as progress:
+        reporter = _Reporter(progress)  # type: ignore[abstract]  # the inherited callbacks do nothing
+        try:
+            records = await rattler.solve(
+                ["conda-forge"],
+                PINS,
+                gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
+                virtual_packages=rattler.VirtualPackage.detect(),
+            )
+            total = sum(record.size or 0 for record in records)
+            progress.update(reporter.task, total=total)
+            await rattler.install(
+                records, prefix, cache_dir=downloads / "packages", show_progress=False, reporter=reporter
+            )
+        except Exception as error:  # rattler's errors share no narrower base class
+            cause = " ".join(str(error).split())
+            raise Refused(f"cannot fetch the local stack's programs from conda-forge: {cause}") from error
+        progress.update(reporter.task, completed=total)
+
+
+class _Reporter(InstallerReporter):
+    """Sums all downloads into one bar; rattler's own bars would go to stdout and break `--json`."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.task = progress.add_task("Fetching Temporal, Postgres and Kubernetes", total=None)
+        self._progress = progress
+        self._received: dict[int, int] = {}
+
+    def on_populate_cache_start(self, operation: int, package_name: str) -> int:
+        return operation
+
+    def on_download_start(self, cache_entry: int) -> int:
+        return cache_entry
+
+    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        self._received[download_idx] = progress
+        self._progress.update(self.task, completed=sum(self._received.values()))

@@ -1,0 +1,215 @@
+"""The local stack. All that it knows is in its directory, so any process can pick it up."""
+
+import asyncio
+import os
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import aiohttp
+import platformdirs
+
+from devstack import environment, ports
+from devstack.home import Home
+from devstack.locks import locked
+from devstack.node.images import ImageFault
+from devstack.processes import Daemon
+from devstack.programs import install_programs
+from devstack.service import Service
+from devstack.services import SERVICES, service_named
+from domain.errors import Refused
+
+_START_SECONDS = 90
+
+
+def default_directory() -> Path:
+    return platformdirs.user_state_path("openclaw-provisioner") / "stack"
+
+
+@dataclass(frozen=True)
+class ServiceStatus:
+    name: str
+    pid: int | None
+    ready: bool
+    url: str
+    log: str
+
+
+class Stack:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory.expanduser().resolve()
+        self._home = Home(self.directory)
+
+    async def up(self, without: Collection[str] = frozenset()) -> None:
+        """Start whatever is not running, and wait for all of it. A failure stops what this call started."""
+        left_out = {service_named(name).name for name in without}
+        try:
+            self._home.create()
+        except OSError as error:
+            raise Refused(f"cannot keep a local stack in {self.directory}: {error.strerror}") from error
+        async with locked(self._home.run / "stack.lock"):
+            self._home.furnish(await install_programs())
+            await self._assign_ports()
+            wanted = [name for name in SERVICES if name not in left_out]
+            dead = [name for name in wanted if self.pid(name) is None]
+            try:
+                await self._start_all(wanted)
+            except BaseException:
+                await self._stop_all(dead)
+                raise
+
+    async def down(self) -> None:
+        if self._home.exists():
+            async with locked(self._home.run / "stack.lock"):
+                await self._stop_all(SERVICES)
+
+    async def start(self, name: str, env: Mapping[str, str] = {}) -> None:
+        """Return once the service is ready. `env` applies to this start only."""
+        service = service_named(name)
+        self._home.require()
+        if env and self.pid(name):
+            raise Refused(f"{name} is already running; stop it before giving it other settings")
+        for need in service.needs:
+            if self.pid(need) is None:
+                raise Refused(f"{name} needs {need}, which is not running; run `clawctl dev up`")
+        async with locked(self._home.run / f"{name}.lock"):
+            if self.pid(name) is None:
+                await self._spawn(service, env)
+        await self._wait_until_ready(service)
+
+    async def stop(self, name: str) -> None:
+        service = service_named(name)
+        self._home.require()
+        await self._daemon(name).stop(service.stop_signal, service.stop_seconds)
+
+    async def kill(self, name: str) -> None:
+        daemon = self._daemon(name)
+        self._home.require()
+        await daemon.kill()
+
+    async def status(self) -> list[ServiceStatus]:
+        async def inspect(name: str) -> ServiceStatus:
+            pid = self.pid(name)
+            ready = pid is not None and await SERVICES[name].is_ready(self._home)
+            return ServiceStatus(name, pid, ready, self.url(name), str(self.log(name)))
+
+        self._home.require()
+        return await asyncio.gather(*map(inspect, SERVICES))
+
+    def env(self) -> dict[str, str]:
+        return environment.exports(self._home, os.environ)
+
+    def conflicting_variables(self) -> list[str]:
+        """The caller's variables that must be unset for `env()` to have its way."""
+        return environment.conflicts(self.env(), os.environ)
+
+    def url(self, name: str) -> str:
+        return self._home.url(name)
+
+    def log(self, name: str) -> Path:
+        return self._home.logs / f"{service_named(name).name}.log"
+
+    def pid(self, name: str) -> int | None:
+        process = self._daemon(name).find()
+        return process.pid if process else None
+
+    async def set_image(
+        self,
+        image: str,
+        behaviour: str,
+        *,
+        seconds: float | None = None,
+        customer: str | UUID | None = None,
+        pods: int | None = None,
+    ) -> list[ImageFault]:
+        """Tell the simulated node how an image behaves. Returns the rules now in force."""
+        fault = ImageFault.checked(
+            image=image, behaviour=behaviour, seconds=seconds, customer=customer, pods=pods
+        )
+        rules = await self._control("node", "/images", fault.model_dump(mode="json"))
+        return [ImageFault.model_validate(rule) for rule in rules]
+
+    async def set_proxy_faults(self, *, lose_replies: int = 0, fail: int = 0, delay: float = 0) -> None:
+        """Replace the token proxy's faults; with no argument, clear them."""
+        await self._control(
+            "token-proxy", "/faults", {"lose_replies": lose_replies, "fail": fail, "delay": delay}
+        )
+
+    def _daemon(self, name: str) -> Daemon:
+        return Daemon(self._home.run / f"{name}.json", self.log(name))
+
+    async def _assign_ports(self) -> None:
+        before = self._home.ports() if self._home.exists() else {}
+        after = dict(before)
+        for service in SERVICES.values():
+            for name in service.ports:
+                if name not in before or (self.pid(service.name) is None and not ports.is_free(before[name])):
+                    after[name] = ports.pick_free(after.values())
+        if not before.items() <= after.items():
+            # Running services would keep calling the old address.
+            await self._stop_all(SERVICES)
+        self._home.assign_ports(after)
+
+    async def _start_all(self, names: Collection[str]) -> None:
+        starts: dict[str, asyncio.Task[None]] = {}
+
+        async def start_in_turn(name: str) -> None:
+            await asyncio.gather(*(starts[need] for need in SERVICES[name].needs if need in starts))
+            await self.start(name)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                starts.update({name: group.create_task(start_in_turn(name)) for name in names})
+        except* Refused as failures:
+            raise failures.exceptions[0] from None
+
+    async def _stop_all(self, names: Collection[str]) -> None:
+        stops: dict[str, asyncio.Task[None]] = {}
+
+        async def stop_in_turn(name: str) -> None:
+            await asyncio.gather(*(stops[user] for user in names if name in SERVICES[user].needs))
+            await self.stop(name)
+
+        stops.update({name: asyncio.create_task(stop_in_turn(name)) for name in names})
+        await asyncio.gather(*stops.values())
+
+    async def _spawn(self, service: Service, extra: Mapping[str, str]) -> None:
+        for port in map(self._home.port, service.ports):
+            if not ports.is_free(port):
+                raise Refused(
+                    f"another program has {service.name}'s port {port}; `clawctl dev up` picks a new one"
+                )
+        env = environment.for_service({**self.env(), **service.env(self._home), **extra}, os.environ)
+        if service.prepare:
+            await service.prepare(self._home, env)
+        try:
+            self._daemon(service.name).spawn(service.command(self._home), env)
+        except OSError as error:
+            raise Refused(f"cannot start {service.name}: {error}; run `clawctl dev up`") from error
+
+    async def _wait_until_ready(self, service: Service) -> None:
+        daemon = self._daemon(service.name)
+        deadline = time.monotonic() + _START_SECONDS
+        while not await service.is_ready(self._home):
+            alive = daemon.find() is not None
+            if not alive or time.monotonic() > deadline:
+                fact = f"is not ready after {_START_SECONDS}s" if alive else "exited while starting"
+                raise Refused(f"{service.name} {fact}; {self.log(service.name)} ends:\n{daemon.log_tail()}")
+            await asyncio.sleep(0.1)
+
+    async def _control(self, name: str, path: str, body: object) -> Any:
+        url = self.url(name) + path
+        if self.pid(name) is None:
+            raise Refused(f"{name} is not running; run `clawctl dev start {name}`")
+        headers = {"X-Internal-Key": self._home.proxy_key.read_text()}
+        try:
+            async with (
+                aiohttp.ClientSession(raise_for_status=True) as http,
+                http.put(url, json=body, headers=headers) as reply,
+            ):
+                return await reply.json()
+        except aiohttp.ClientError as error:
+            raise Refused(f"{name} did not take the change: {error}; see {self.log(name)}") from error
