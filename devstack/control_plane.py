@@ -91,9 +91,21 @@ def _scheduler(home: Home) -> list[str]:
     return [home.program("kube-scheduler"), *flags(_serving(home, "scheduler") | _client(home))]
 
 
-ETCD = Service("etcd", _etcd, answers("etcd", "/health"), extra_ports=("etcd-peer",), env=lambda _: GO_ENV)
+ETCD = Service(
+    "etcd",
+    _etcd,
+    answers("etcd", "/health"),
+    restarts=("apiserver",),
+    extra_ports=("etcd-peer",),
+    env=lambda _: GO_ENV,
+)
 APISERVER = Service(
-    "apiserver", _apiserver, answers("apiserver", "/readyz"), needs=("etcd",), env=lambda _: GO_ENV
+    "apiserver",
+    _apiserver,
+    answers("apiserver", "/readyz"),
+    needs=("etcd",),
+    restarts=("controller-manager", "scheduler"),
+    env=lambda _: GO_ENV,
 )
 CONTROLLER_MANAGER = Service(
     "controller-manager",

@@ -21,6 +21,8 @@ class Service:
     command: Callable[[Home], list[str]]
     is_ready: Probe
     needs: tuple[str, ...] = ()
+    # Clients that back off for up to a minute while this service is away; they restart when it returns.
+    restarts: tuple[str, ...] = ()
     extra_ports: tuple[str, ...] = ()
     env: Callable[[Home], Mapping[str, str]] = lambda home: {}
     prepare: Callable[[Home, Mapping[str, str]], Awaitable[None]] | None = None

@@ -76,9 +76,14 @@ class Stack:
             if self.pid(need) is None:
                 raise Refused(f"{name} needs {need}, which is not running; run `clawctl dev up`")
         async with locked(self._home.run / f"{name}.lock"):
-            if self.pid(name) is None:
+            was_dead = self.pid(name) is None
+            if was_dead:
                 await self._spawn(service, env)
         await self._wait_until_ready(service)
+        if was_dead:
+            for client in filter(self.pid, service.restarts):
+                await self.kill(client)
+                await self.start(client)
 
     async def stop(self, name: str) -> None:
         service = service_named(name)

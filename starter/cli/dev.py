@@ -14,20 +14,18 @@ from starter.cli.output import Json, emit, table
 if TYPE_CHECKING:
     from devstack.stack import Stack
 
-app = typer.Typer(
-    help="Run Temporal, Postgres, Kubernetes and the worker on this machine.", no_args_is_help=True
-)
+app = typer.Typer(help="Run the whole system on this machine.", no_args_is_help=True)
 
 T = TypeVar("T")
 Directory = Annotated[
     Path | None,
-    typer.Option("--dir", envvar="CLAW_DEV_DIR", help="The stack's directory, if not the default one."),
+    typer.Option("--dir", envvar="CLAW_DEV_DIR", help="The stack's directory."),
 ]
 Name = Annotated[
     str,
     typer.Argument(
         metavar="NAME",
-        help="etcd, apiserver, controller-manager, scheduler, node, postgres, temporal, token-proxy or worker.",
+        help="A service that `clawctl dev status` lists, such as worker, postgres, temporal or apiserver.",
     ),
 ]
 
