@@ -30,13 +30,13 @@ Name = Annotated[
 ]
 
 
-def require_local_extra() -> None:
+def needs_local_extra() -> None:
     if not all(find_spec(module) for module in ("platformdirs", "psutil", "rattler")):
         raise Refused("the local stack needs the `local` extra: pip install 'openclaw-provisioner[local]'")
 
 
 def _stack(directory: Path | None) -> "Stack":
-    require_local_extra()
+    needs_local_extra()
     from devstack.stack import Stack, default_directory
 
     return Stack(directory or default_directory())
