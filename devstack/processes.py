@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -62,6 +62,11 @@ class Daemon:
             return "\n".join(log.read().decode(errors="replace").splitlines()[-lines:])
 
 
+async def wait_until_reaped(processes: Sequence[psutil.Process]) -> None:
+    """An ended orphan is listed until init collects it, which some containers do late or never."""
+    await _wait(processes, 3, psutil.Process.is_running)
+
+
 def _start_time(process: psutil.Process) -> float:
     # Linux counts from boot, and its idea of the boot time moves whenever the clock is set.
     return process.create_time() - (psutil.boot_time() if sys.platform == "linux" else 0)
@@ -91,7 +96,9 @@ async def _kill(processes: Sequence[psutil.Process]) -> None:
     await _wait(processes, 10)
 
 
-async def _wait(processes: Sequence[psutil.Process], seconds: float) -> None:
+async def _wait(
+    processes: Sequence[psutil.Process], seconds: float, remains: Callable[[psutil.Process], bool] = _is_alive
+) -> None:
     deadline = time.monotonic() + seconds
-    while any(map(_is_alive, processes)) and time.monotonic() < deadline:
+    while any(map(remains, processes)) and time.monotonic() < deadline:
         await asyncio.sleep(0.02)

@@ -16,7 +16,7 @@ from devstack import environment, ports
 from devstack.home import Home
 from devstack.locks import locked
 from devstack.node.images import ImageFault
-from devstack.processes import Daemon
+from devstack.processes import Daemon, wait_until_reaped
 from devstack.programs import install_programs
 from devstack.service import Service
 from devstack.services import SERVICES, service_named
@@ -64,7 +64,9 @@ class Stack:
     async def down(self) -> None:
         if self._home.exists():
             async with locked(self._home.run / "stack.lock"):
+                running = [process for name in SERVICES if (process := self._daemon(name).find())]
                 await self._stop_all(SERVICES)
+                await wait_until_reaped(running)
 
     async def start(self, name: str, env: Mapping[str, str] = {}) -> None:
         """Return once the service is ready. `env` applies to this start only."""

@@ -1,7 +1,8 @@
 """`clawctl dev`: the local stack. Its modules load inside the commands, to keep `--help` quick."""
 
 import shlex
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
@@ -30,14 +31,17 @@ Name = Annotated[
 ]
 
 
-def needs_local_extra() -> None:
+@contextmanager
+def needs_local_extra() -> Iterator[None]:
+    """Guards imports of `devstack`."""
     if not all(find_spec(module) for module in ("platformdirs", "psutil", "rattler")):
         raise Refused("the local stack needs the `local` extra: pip install 'openclaw-provisioner[local]'")
+    yield
 
 
 def _stack(directory: Path | None) -> "Stack":
-    needs_local_extra()
-    from devstack.stack import Stack, default_directory
+    with needs_local_extra():
+        from devstack.stack import Stack, default_directory
 
     return Stack(directory or default_directory())
 
