@@ -39,8 +39,7 @@ def conflicts(ours: Mapping[str, str], ambient: Mapping[str, str]) -> list[str]:
     return sorted(
         name
         for name in ambient
-        if name not in ours
-        and (name.startswith(_REDIRECTING_PREFIXES) or name.removesuffix("_FILE") in settings)
+        if name not in ours and (name.startswith(_REDIRECTING_PREFIXES) or name.removesuffix("_FILE") in settings)
     )
 
 

@@ -73,9 +73,7 @@ def _initialise(home: Home, data: Path, env: Mapping[str, str]) -> None:
         ),
     )
     for command, statement in steps:
-        done = subprocess.run(
-            [*_unprivileged(), *command], input=statement, env=env, capture_output=True, text=True
-        )
+        done = subprocess.run([*_unprivileged(), *command], input=statement, env=env, capture_output=True, text=True)
         if done.returncode:
             raise Refused(f"postgres could not create its database:\n{done.stderr.strip()}")
 

@@ -75,9 +75,7 @@ def _start_time(process: psutil.Process) -> float:
 def _is_alive(process: psutil.Process) -> bool:
     try:
         # A zombie's other threads hold its ports and file locks until they too have exited.
-        return process.is_running() and (
-            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
-        )
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     except psutil.NoSuchProcess:
         return False
 

@@ -133,17 +133,13 @@ class Stack:
         pods: int | None = None,
     ) -> list[ImageFault]:
         """Tell the simulated node how an image behaves. Returns the rules now in force."""
-        fault = ImageFault.checked(
-            image=image, behaviour=behaviour, seconds=seconds, customer=customer, pods=pods
-        )
+        fault = ImageFault.checked(image=image, behaviour=behaviour, seconds=seconds, customer=customer, pods=pods)
         rules = await self._control("node", "/images", fault.model_dump(mode="json"))
         return [ImageFault.model_validate(rule) for rule in rules]
 
     async def set_proxy_faults(self, *, lose_replies: int = 0, fail: int = 0, delay: float = 0) -> None:
         """Replace the token proxy's faults; with no argument, clear them."""
-        await self._control(
-            "token-proxy", "/faults", {"lose_replies": lose_replies, "fail": fail, "delay": delay}
-        )
+        await self._control("token-proxy", "/faults", {"lose_replies": lose_replies, "fail": fail, "delay": delay})
 
     def _daemon(self, name: str) -> Daemon:
         return Daemon(self._home.run / f"{name}.json", self.log(name))
@@ -186,9 +182,7 @@ class Stack:
     async def _spawn(self, service: Service, extra: Mapping[str, str]) -> None:
         for port in map(self._home.port, service.ports):
             if not ports.is_free(port):
-                raise Refused(
-                    f"another program has {service.name}'s port {port}; `clawctl dev up` picks a new one"
-                )
+                raise Refused(f"another program has {service.name}'s port {port}; `clawctl dev up` picks a new one")
         env = environment.for_service({**self.env(), **service.env(self._home), **extra}, os.environ)
         if service.prepare:
             await service.prepare(self._home, env)

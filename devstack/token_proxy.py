@@ -131,17 +131,13 @@ def _completion(chat: ChatRequest) -> web.Response:
         return head | {"object": kind, "choices": [{"index": 0, **choice}]}
 
     if not chat.stream:
-        return web.json_response(
-            part("chat.completion", message=message, finish_reason="stop") | {"usage": usage}
-        )
+        return web.json_response(part("chat.completion", message=message, finish_reason="stop") | {"usage": usage})
     events = (
         json.dumps(part("chat.completion.chunk", delta=message, finish_reason=None)),
         json.dumps(part("chat.completion.chunk", delta={}, finish_reason="stop") | {"usage": usage}),
         "[DONE]",
     )
-    return web.Response(
-        text="".join(f"data: {event}\n\n" for event in events), content_type="text/event-stream"
-    )
+    return web.Response(text="".join(f"data: {event}\n\n" for event in events), content_type="text/event-stream")
 
 
 @web.middleware
@@ -167,6 +163,4 @@ def _hash(token: str) -> str:
 if __name__ == "__main__":
     home = Home(Path(sys.argv[1]))
     proxy = TokenProxy(home.database_url(), home.proxy_key.read_text())
-    web.run_app(
-        proxy.application(), host=HOST, port=home.port("token-proxy"), backlog=1024, shutdown_timeout=1
-    )
+    web.run_app(proxy.application(), host=HOST, port=home.port("token-proxy"), backlog=1024, shutdown_timeout=1)

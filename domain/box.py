@@ -83,6 +83,8 @@ class Box(Model):
     # False from a change until the cluster has been seen to agree with it.
     settled: bool = True
     problem: str | None = None
+    # Changes with every write, so that news about an earlier state can be told apart.
+    version: int = 0
 
     @property
     def goal(self) -> Goal:

@@ -11,14 +11,28 @@ from domain.box import Tier
 from domain.errors import Refused
 from domain.model import Input
 
-_UNITS = {"": 1, "m": Decimal("0.001"), "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12, "P": 10**15}
+_UNITS: dict[str, int | Decimal] = {
+    "": 1,
+    "m": Decimal("0.001"),
+    "k": 10**3,
+    "M": 10**6,
+    "G": 10**9,
+    "T": 10**12,
+    "P": 10**15,
+}
 _UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50}
 _LINK_LOCAL = (ip_network("169.254.0.0/16"), ip_network("fe80::/10"))
 
 TELEGRAM_RANGES = (
     *("91.108.4.0/22", "91.108.8.0/22", "91.108.12.0/22", "91.108.16.0/22", "91.108.20.0/22"),
     *("91.108.56.0/22", "91.105.192.0/23", "149.154.160.0/20", "185.76.151.0/24"),
-    *("2001:b28:f23c::/48", "2001:b28:f23d::/48", "2001:b28:f23f::/48", "2001:67c:4e8::/48", "2a0a:f280::/32"),
+    *(
+        "2001:b28:f23c::/48",
+        "2001:b28:f23d::/48",
+        "2001:b28:f23f::/48",
+        "2001:67c:4e8::/48",
+        "2a0a:f280::/32",
+    ),
 )
 
 
@@ -114,7 +128,7 @@ class Destination(Input):
 
     @model_validator(mode="after")
     def _not_link_local(self) -> Self:
-        if self.link_local_part() == self.cidr or any(self.cidr.network_address in n for n in _LINK_LOCAL):
+        if any(self.cidr.network_address in n for n in _LINK_LOCAL):
             raise ValueError("link-local addresses hold cloud credentials; for a resolver, use dns_resolvers")
         return self
 

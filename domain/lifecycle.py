@@ -41,15 +41,22 @@ def decide(box: Box, order: Order, context: Context) -> Box:
         return box.but(status=BoxStatus.DESTROYING, settled=False, proxy_token_id=None)
     if command.kind is Kind.UPDATE and box.status is BoxStatus.PENDING:
         return box.but(spec=_updated(box.spec, order, context))
+    if box.status.ended and order.bot and not box.spec.bot:
+        # Without this, a customer whose bot is gone could never be provisioned again.
+        return _successor(box, context).but(spec=_updated(box.spec, order, context))
     if not box.status.provisioned:
         raise Refused(f"cannot {command.kind.replace('_', ' ')}: the box is {box.status}; provision it first")
     changed = _change(box, order, context)
     return changed.but(settled=False, status=_status_meanwhile(changed))
 
 
+def _successor(box: Box, context: Context) -> Box:
+    return Box(id=context.new_box_id, customer_id=box.customer_id, spec=box.spec)
+
+
 def _provision(box: Box, command: Command, context: Context) -> Box:
     if box.status.ended:
-        box = Box(id=context.new_box_id, customer_id=box.customer_id, spec=box.spec.but(restarts=0))
+        box = _successor(box, context)
     elif box.status not in (BoxStatus.PENDING, BoxStatus.PROVISIONING):
         raise Refused(f"the customer already has a box, which is {box.status}; to change its tier, resize it")
     tier = command.tier or box.spec.tier
@@ -121,6 +128,11 @@ def fail(box: Box, cause: str) -> Box:
 def restorable(kind: Kind, box: Box, before: Spec) -> bool:
     """A box that never ran has no good state, and the change may well be what mends it."""
     return kind in _RESTORED_ON_FAILURE and box.has_run and box.spec != before
+
+
+def restored_columns(stored: AgentSettings, failed: AgentSettings, good: AgentSettings) -> AgentSettings:
+    """Undo a failed change, but keep what the dashboard has written since: its update is yet to come."""
+    return good.but(**{name: value for name, value in stored if value != getattr(failed, name)})
 
 
 def supersedes(waiting: Command, running: Kind, goal: Goal) -> bool:

@@ -58,12 +58,20 @@ def render(box: Box, credentials: Credentials, catalog: Catalog) -> Manifests:
         # One pod at most: two would fight over the Telegram bot.
         quota=_object(box, "v1", "ResourceQuota", "tier-limits", spec={"hard": hard | {"pods": "1"}}),
         policy=_object(
-            box, "networking.k8s.io/v1", "NetworkPolicy", "customer-isolation", spec=network_policy_spec(target)
+            box,
+            "networking.k8s.io/v1",
+            "NetworkPolicy",
+            "customer-isolation",
+            spec=network_policy_spec(target),
         ),
         secret=_object(box, "v1", "Secret", SECRET, type="Opaque", data=data),
         claim=_object(box, "v1", "PersistentVolumeClaim", VOLUME, spec=_claim_spec(tier, target)),
         deployment=_object(
-            box, "apps/v1", "Deployment", GATEWAY, spec=_deployment_spec(box, _pod_spec(release, resources), data)
+            box,
+            "apps/v1",
+            "Deployment",
+            GATEWAY,
+            spec=_deployment_spec(box, _pod_spec(release, resources), data),
         ),
     )
 
@@ -110,7 +118,10 @@ def _resources(tier: TierLimits, release: Release) -> dict[str, dict[str, str]]:
 
 
 def _claim_spec(tier: TierLimits, target: Target) -> Object:
-    spec: Object = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": f"{tier.storage}Mi"}}}
+    spec: Object = {
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": f"{tier.storage}Mi"}},
+    }
     return spec | ({"storageClassName": target.storage_class} if target.storage_class else {})
 
 
@@ -133,7 +144,12 @@ def _deployment_spec(box: Box, pod: Object, secret_data: dict[str, str]) -> Obje
 def _pod_spec(release: Release, resources: Object) -> Object:
     def probe(path: str, period: int, failures: int) -> Object:
         request = {"path": path, "port": release.probe.port}
-        return {"httpGet": request, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures}
+        return {
+            "httpGet": request,
+            "periodSeconds": period,
+            "timeoutSeconds": 5,
+            "failureThreshold": failures,
+        }
 
     container = {
         "name": "gateway",
@@ -144,7 +160,10 @@ def _pod_spec(release: Release, resources: Object) -> Object:
         "startupProbe": probe(release.probe.ready_path, 1, _STARTUP_SECONDS),
         "readinessProbe": probe(release.probe.ready_path, 10, 3),
         "livenessProbe": probe(release.probe.live_path, 20, 6),
-        "volumeMounts": [{"name": "state", "mountPath": release.state_path}, {"name": "tmp", "mountPath": "/tmp"}],
+        "volumeMounts": [
+            {"name": "state", "mountPath": release.state_path},
+            {"name": "tmp", "mountPath": "/tmp"},
+        ],
         "securityContext": {
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,

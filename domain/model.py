@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -27,12 +28,12 @@ class Input(Model):
             raise Refused(explain(error)) from None
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: ValidationError, spell: Callable[[str], str] = str) -> str:
     """Name each bad field and its fault, never its value."""
     faults = []
     for fault in error.errors(include_input=False):
         place = ".".join(str(part) for part in fault["loc"])
         message = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
         message = message.removeprefix("Value error, ")
-        faults.append(f"{place}: {message}" if place else message)
+        faults.append(f"{spell(place)}: {message}" if place else message)
     return one_line("; ".join(faults), limit=600)

@@ -71,15 +71,16 @@ def _condition(item: Object, kind: str) -> dict[str, Any]:
 
 
 def observe(rollout: Rollout, deployment: Object | None, pods: Sequence[Object]) -> Observation:
-    if deployment is None or deployment["metadata"]["uid"] != rollout.uid:
-        return _seen(Phase.STOPPING, "the Deployment is gone", Cause.OBJECTS_MISSING)
-    status = deployment.get("status", {})
     pods = [pod for pod in pods if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")]
     for pod in pods:
         if not _wanted(pod, rollout):
             return _stopping(pod)
+    first = Phase.SCHEDULING if rollout.goal is Goal.RUNNING else Phase.STOPPING
+    if deployment is None or deployment["metadata"]["uid"] != rollout.uid:
+        return _seen(first, "the Deployment is gone", Cause.OBJECTS_MISSING)
+    status = deployment.get("status", {})
     if status.get("observedGeneration", 0) < rollout.generation:
-        return _seen(Phase.STOPPING, "the Deployment controller has not seen the change yet")
+        return _seen(first, "the Deployment controller has not seen the change yet")
     if rollout.goal is Goal.STOPPED:
         stopped = not deployment["spec"]["replicas"] and not status.get("replicas")
         return DONE if stopped else _seen(Phase.STOPPING, "the Deployment is not yet at zero")
@@ -88,7 +89,7 @@ def observe(rollout: Rollout, deployment: Object | None, pods: Sequence[Object])
     seen = observe_pod(pods[0])
     counts = {len(pods), *(status.get(key) for key in ("replicas", "updatedReplicas", "availableReplicas"))}
     if seen == DONE and counts != {1}:
-        return _seen(Phase.STARTING, "the Deployment does not yet count one ready pod")
+        return _seen(first, "the Deployment does not yet count one ready pod")
     return seen
 
 

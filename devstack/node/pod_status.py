@@ -95,9 +95,7 @@ def _conditions(pod: Pod, ready: bool, now: str) -> list[dict[str, Any]]:
     return list(conditions.values())
 
 
-def _container(
-    pod: Pod, spec: dict[str, Any], earlier: dict[str, Any], stage: Stage, now: str
-) -> dict[str, Any]:
+def _container(pod: Pod, spec: dict[str, Any], earlier: dict[str, Any], stage: Stage, now: str) -> dict[str, Any]:
     name, image = spec["name"], spec["image"]
     running = stage in (Stage.STARTING, Stage.READY)
     status = {
@@ -114,9 +112,7 @@ def _container(
     if stage in _EXITS:
         reason, code = _EXITS[stage]
         status["restartCount"] += 1
-        status["lastState"] = {
-            "terminated": {"reason": reason, "exitCode": code, "startedAt": now, "finishedAt": now}
-        }
+        status["lastState"] = {"terminated": {"reason": reason, "exitCode": code, "startedAt": now, "finishedAt": now}}
         message = f"back-off 10s restarting failed container={name} pod={pod['metadata']['name']}"
         waiting = {"reason": "CrashLoopBackOff", "message": message}
     elif stage is Stage.PULL_FAILED:

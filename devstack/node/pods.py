@@ -17,9 +17,7 @@ class Pods:
         self._api = api
         self._rules = rules
         self._queue = WorkQueue(self._reconcile)
-        self.mirror = Mirror(
-            api, "/api/v1/pods", self._queue.add, _trim, fieldSelector=f"spec.nodeName={NODE_NAME}"
-        )
+        self.mirror = Mirror(api, "/api/v1/pods", self._queue.add, _trim, fieldSelector=f"spec.nodeName={NODE_NAME}")
         # By namespace, when each pod began to start or to stop. The API keeps whole seconds only.
         self._began: dict[str, dict[str, float]] = {}
 
@@ -27,9 +25,7 @@ class Pods:
         """Return once the pods that exist show the change."""
         touched = [fault, *(other for other in self._rules.faults if fault.replaces(other))]
         self._rules.set(fault)
-        namespaces = {
-            p["metadata"]["namespace"] for p in self.mirror.all() if any(f.matches(p) for f in touched)
-        }
+        namespaces = {p["metadata"]["namespace"] for p in self.mirror.all() if any(f.matches(p) for f in touched)}
         if namespaces:
             await asyncio.wait([self._queue.add(namespace) for namespace in namespaces])
 
@@ -73,9 +69,7 @@ class Pods:
             left: float = began + min(fault.seconds or 0, grace) - time.time()
             if left > 0:
                 return left
-        await self._api.delete(
-            _path(pod), {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}
-        )
+        await self._api.delete(_path(pod), {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
         return None
 
 

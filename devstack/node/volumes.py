@@ -46,14 +46,8 @@ class Volumes:
     async def _reclaim(self, name: str) -> None:
         for volume in self.volumes.within(name):
             spec = volume["spec"]
-            disposable = (
-                spec.get("storageClassName") == _CLASS and spec["persistentVolumeReclaimPolicy"] == "Delete"
-            )
-            if (
-                disposable
-                and volume["status"]["phase"] == "Released"
-                and "deletionTimestamp" not in volume["metadata"]
-            ):
+            disposable = spec.get("storageClassName") == _CLASS and spec["persistentVolumeReclaimPolicy"] == "Delete"
+            if disposable and volume["status"]["phase"] == "Released" and "deletionTimestamp" not in volume["metadata"]:
                 await self._api.delete(f"{_VOLUMES}/{name}")
 
 

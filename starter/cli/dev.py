@@ -55,9 +55,7 @@ def _run(work: Coroutine[Any, Any, T]) -> T:
 @app.command()
 def up(
     directory: Directory = None,
-    node: Annotated[
-        Literal["simulated"], typer.Option(help="The kind of node that takes the pods.")
-    ] = "simulated",
+    node: Annotated[Literal["simulated"], typer.Option(help="The kind of node that takes the pods.")] = "simulated",
     as_json: Json = False,
 ) -> None:
     """Start whatever is not running, and return when all of it is ready."""
@@ -125,9 +123,7 @@ def start(name: Name, directory: Directory = None, as_json: Json = False) -> Non
 def status(directory: Directory = None, as_json: Json = False) -> None:
     """Show each service's state and address."""
     services = _run(_stack(directory).status())
-    rows = (
-        (s.name, "ready" if s.ready else "not ready" if s.pid else "stopped", s.pid, s.url) for s in services
-    )
+    rows = ((s.name, "ready" if s.ready else "not ready" if s.pid else "stopped", s.pid, s.url) for s in services)
     emit(as_json, services, table(("Service", "State", "PID", "Address"), rows))
 
 

@@ -1,0 +1,83 @@
+"""Picks up what no workflow can: the work of workflows that were ended from outside, and of clients that died."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import structlog
+
+from adapters.postgres import boxes, jobs, recovery, tokens
+from adapters.postgres.database import Database
+from adapters.temporal import Workflows
+from adapters.token_proxy import TokenProxy
+from domain.errors import Outage, Refused
+from domain.inputs import customer_id_of
+from domain.work import Inbox
+
+log = structlog.get_logger()
+_INTERVAL = timedelta(seconds=5)
+# Temporal's search index lags, and clocks differ.
+_OVERLAP = timedelta(minutes=5)
+
+
+class Recovery:
+    """Every worker runs one. It is a plain loop because a workflow could itself be terminated."""
+
+    def __init__(self, database: Database, workflows: Workflows, proxy: TokenProxy) -> None:
+        self._database, self._workflows, self._proxy = database, workflows, proxy
+        self._since: datetime | None = None
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_INTERVAL.total_seconds())
+            for sweep in (self.revive_workflows, self._deliver_commands, self._revoke_late_strays):
+                try:
+                    await sweep()
+                except Exception as error:
+                    known = isinstance(error, Outage | Refused)
+                    log.warning("recovery will be retried", error=str(error), exc_info=not known)
+
+    async def revive_workflows(self) -> None:
+        began = datetime.now(UTC)
+        runs = [run async for run in self._workflows.ended_from_outside(self._since)]
+        for run in sorted(runs, key=lambda run: run.start_time):
+            async with self._database.connection() as db:
+                if await recovery.is_salvaged(db, run.run_id):
+                    continue
+            # A workflow that is not a customer's stays ended.
+            with suppress(Refused):
+                customer_id = customer_id_of(run.id)
+                await self._record(await self._workflows.signals_of(customer_id, run.run_id))
+                await self._workflows.signal(customer_id)
+                log.info("workflow revived", customer_id=customer_id, ended_run=run.run_id)
+            await self._mark(run.run_id)
+        self._since = began - _OVERLAP
+
+    async def salvage_earlier_runs(self, inbox: Inbox) -> None:
+        """Signals left in a terminated run go ahead of those of the run that replaces it."""
+        async with self._database.connection() as db:
+            run_ids = await recovery.earlier_runs(db, inbox.customer_id, inbox.chain)
+        for run_id in run_ids:
+            await self._record(await self._workflows.signals_of(inbox.customer_id, run_id))
+            await self._mark(run_id)
+
+    async def _record(self, inbox: Inbox | None) -> None:
+        if inbox:
+            async with self._database.transaction() as db:
+                await boxes.lock(db, inbox.customer_id)
+                await jobs.record(db, inbox)
+
+    async def _mark(self, run_id: str) -> None:
+        async with self._database.connection() as db:
+            await recovery.mark_salvaged(db, run_id)
+
+    async def _deliver_commands(self) -> None:
+        async with self._database.connection() as db:
+            customer_ids = await recovery.unsignalled(db, _INTERVAL)
+        for customer_id in customer_ids:
+            await self._workflows.signal(customer_id)
+
+    async def _revoke_late_strays(self) -> None:
+        async with self._database.connection() as db:
+            strays = await tokens.late_strays(db)
+        await self._proxy.revoke(strays)

@@ -1,0 +1,58 @@
+"""What the worker tells ops."""
+
+from typing import Any
+
+import structlog
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from adapters.postgres.jobs import Ended
+from adapters.telemetry import Metrics
+from domain.errors import Outage, Refused, redact
+
+log = structlog.get_logger()
+
+
+class Reporter(Interceptor):
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+
+    def job_ended(self, job: Ended) -> None:
+        self._metrics.jobs.labels(job.kind, job.status).inc()
+        self._metrics.job_seconds.labels(job.kind).observe(job.seconds)
+        log.info(f"job {job.status}", job_id=job.id, job_type=job.kind, seconds=job.seconds, error=job.error)
+
+    def alert(self, cause: str, message: str) -> None:
+        self._metrics.alerts.labels(cause).inc()
+        log.error("alert", cause=cause, message=message)
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Guard(next, self._metrics)
+
+
+class _Guard(ActivityInboundInterceptor):
+    """Temporal stores a failure with its whole chain of causes, and libraries quote data in theirs."""
+
+    def __init__(self, next: ActivityInboundInterceptor, metrics: Metrics) -> None:
+        super().__init__(next)
+        self._metrics = metrics
+
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        step = activity.info().activity_type
+        message = input.args[0] if input.args else None
+        work = getattr(message, "work", message)
+        ids = {name: value for name in ("customer_id", "job_id") if (value := getattr(work, name, None))}
+        with structlog.contextvars.bound_contextvars(step=step, **ids):
+            try:
+                return await super().execute_activity(input)
+            except Refused as error:
+                failure = ApplicationError(redact(str(error)), type="Refused", non_retryable=True)
+            except Outage as error:
+                log.warning("step will be retried", error=str(error))
+                failure = ApplicationError(redact(str(error)), type="Outage")
+            except Exception as error:
+                log.exception("unexpected error")
+                failure = ApplicationError("unexpected error; see the worker's log", type=type(error).__name__)
+        self._metrics.step_failures.labels(step).inc()
+        raise failure

@@ -1,0 +1,41 @@
+"""Encrypts tokens for storage."""
+
+from collections.abc import Callable
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from pydantic import SecretStr
+
+from adapters.settings import secret
+from domain.errors import Outage, Refused
+
+KEYS = "CLAW_ENCRYPTION_KEYS"
+
+
+class KeyRing:
+    """The first key encrypts and any key decrypts. Keys are read at each use, so a changed file needs no restart."""
+
+    def __init__(self, source: Callable[[], SecretStr] = lambda: secret(KEYS)) -> None:
+        self._source = source
+
+    def check(self) -> None:
+        self._ring()
+
+    def _ring(self) -> MultiFernet:
+        try:
+            return MultiFernet([Fernet(key) for key in self._source().get_secret_value().replace(",", " ").split()])
+        except ValueError:
+            raise Refused(f"{KEYS} holds a malformed key; make one with `clawctl keys generate`") from None
+
+    def encrypt(self, token: SecretStr) -> bytes:
+        return self._ring().encrypt(token.get_secret_value().encode())
+
+    def decrypt(self, ciphertext: bytes) -> SecretStr:
+        try:
+            return SecretStr(self._ring().decrypt(ciphertext).decode())
+        except InvalidToken:
+            # Halfway through a rotation, this process may not have been given the new key yet.
+            raise Outage(f"a stored token needs a key that is not in {KEYS}; add that key") from None
+
+
+def new_key() -> str:
+    return Fernet.generate_key().decode()

@@ -1,0 +1,110 @@
+"""Follows every box through three shared watches, so that a waiting box costs the API server nothing."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+
+from adapters.kube.api import KubeApi
+from adapters.kube.boxes import deployment_path, namespace_path
+from adapters.kube.mirror import Mirror
+from domain.box import Goal
+from domain.manifests import GATEWAY, GATEWAY_SELECTOR, MANAGED_BY, MANAGER, Object
+from domain.readiness import DONE, Observation, Phase, Rollout, observe, observe_deletion
+
+_METADATA = ("name", "namespace", "uid", "annotations", "deletionTimestamp", "finalizers")
+# After the API server comes back, the controllers need this long to reconnect and catch up.
+_RECOVERY_SECONDS = 60
+_TICK_SECONDS = 2
+
+
+def _pick(source: Object, *keys: str) -> Object:
+    return {key: source[key] for key in keys if key in source}
+
+
+def _essentials(item: Object) -> Object:
+    """Whole objects would take ten times the memory."""
+    spec = _pick(item["spec"], "replicas", "nodeName")
+    spec["containers"] = [_pick(each, "image", "resources") for each in item["spec"].get("containers", ())]
+    status = _pick(item["status"], "phase", "observedGeneration", "replicas", "updatedReplicas", "availableReplicas")
+    status["conditions"] = [_pick(c, "type", "status", "message") for c in item["status"].get("conditions", ())]
+    status["containerStatuses"] = [_pick(c, "state", "lastState") for c in item["status"].get("containerStatuses", ())]
+    return {"metadata": _pick(item["metadata"], *_METADATA), "spec": spec, "status": status}
+
+
+class Watcher:
+    def __init__(self, api: KubeApi) -> None:
+        self._api = api
+        self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+
+        def mirror(path: str, selector: str) -> Mirror:
+            return Mirror(api, path, self._wake, _essentials, labelSelector=selector)
+
+        self._pods = mirror("/api/v1/pods", GATEWAY_SELECTOR)
+        self._deployments = mirror("/apis/apps/v1/deployments", GATEWAY_SELECTOR)
+        self._namespaces = mirror("/api/v1/namespaces", f"{MANAGED_BY}={MANAGER}")
+
+    async def run(self) -> None:
+        await asyncio.gather(self._pods.run(), self._deployments.run(), self._namespaces.run())
+
+    @property
+    def synced(self) -> bool:
+        return self._pods.synced and self._deployments.synced and self._namespaces.synced
+
+    def _wake(self, namespace: str) -> None:
+        for event in self._waiters.get(namespace, ()):
+            event.set()
+
+    async def wait(self, rollout: Rollout, past: Phase, seconds: float, report: Callable[[str], object]) -> Observation:
+        """Until the box is past the phase or the time is up. Time without sight of the cluster does not count."""
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + seconds
+        while True:
+            if not self.synced:
+                deadline = max(deadline, clock() + min(seconds, _RECOVERY_SECONDS) + _TICK_SECONDS)
+                report("waiting for Kubernetes to come back")
+            elif clock() >= deadline:
+                # A watch can be dead without our knowing, so a failure rests on a direct answer.
+                return await self._ask(rollout)
+            elif (seen := await self._look(rollout)).phase.after(past):
+                return seen
+            else:
+                report(str(seen))
+            await self._change(rollout.namespace, min(deadline - clock(), _TICK_SECONDS))
+
+    async def glance(self, rollout: Rollout, seconds: float) -> Observation:
+        """Give the box a moment to be done."""
+        seen = Observation(phase=Phase.DELETING if rollout.goal is Goal.GONE else Phase.STOPPING)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self.synced and (seen := await self._look(rollout)) != DONE:
+                    await self._change(rollout.namespace, seconds)
+        return seen
+
+    async def _change(self, namespace: str, seconds: float) -> None:
+        event = asyncio.Event()
+        self._waiters[namespace].add(event)
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(event.wait(), seconds)
+        finally:
+            self._waiters[namespace].remove(event)
+            if not self._waiters[namespace]:
+                del self._waiters[namespace]
+
+    async def _look(self, rollout: Rollout) -> Observation:
+        name = rollout.namespace
+        if rollout.goal is Goal.GONE:
+            seen = observe_deletion(rollout, next(iter(self._namespaces.within(name)), None))
+        else:
+            deployments = (item for item in self._deployments.within(name) if item["metadata"]["name"] == GATEWAY)
+            seen = observe(rollout, next(deployments, None), self._pods.within(name))
+        # A watch that lags also shows nothing, so an absence is confirmed.
+        return await self._ask(rollout) if seen == DONE and rollout.goal is not Goal.RUNNING else seen
+
+    async def _ask(self, rollout: Rollout) -> Observation:
+        path = namespace_path(rollout.namespace)
+        if rollout.goal is Goal.GONE:
+            return observe_deletion(rollout, await self._api.get(path))
+        deployment = await self._api.get(deployment_path(rollout.namespace))
+        return observe(rollout, deployment, await self._api.list(f"{path}/pods", labelSelector=f"app={GATEWAY}"))

@@ -1,0 +1,129 @@
+"""Customers, and what people read about them."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID, uuid4
+
+from adapters.keyring import KeyRing
+from adapters.postgres import boxes, tokens
+from adapters.postgres.database import Connection
+from domain.box import AgentSettings, Box, Spec
+from domain.errors import Refused, one_line
+from domain.inputs import NewCustomer
+from domain.model import Model
+
+
+class Status(Model):
+    customer_id: UUID
+    email: str
+    status: str
+    tier: str | None
+    holds: tuple[str, ...]
+    problem: str | None
+    box_id: UUID | None
+    release: str | None
+    model: str | None
+    thinking_level: str | None
+    telegram_user_ids: tuple[int, ...]
+    bot_id: int | None
+    open_jobs: int
+    activated_at: datetime | None
+    last_updated: datetime | None
+    last_seen: datetime | None
+
+
+class Job(Model):
+    job_id: UUID
+    customer_id: UUID
+    command_id: str | None
+    job_type: str
+    status: str
+    error: str | None
+    progress: str | None
+    actor: str | None
+    payload: dict[str, Any]
+    created_at: datetime
+    started_at: datetime | None
+    completed_at: datetime | None
+
+
+async def add(db: Connection, keys: KeyRing, new: NewCustomer) -> UUID:
+    customer_id = new.id or uuid4()
+    if not await db.fetchval(
+        """
+        INSERT INTO customers (id, email) SELECT $1, $2
+        WHERE NOT EXISTS (SELECT FROM customers WHERE lower(email) = $2)
+        ON CONFLICT DO NOTHING RETURNING true
+        """,
+        customer_id,
+        new.email,
+    ):
+        taken = await db.fetchval("SELECT true FROM customers WHERE id = $1", customer_id)
+        raise Refused(f"a customer with this {'id' if taken else 'email'} exists already")
+    bot = await tokens.store_bot(db, keys, customer_id, new.bot_token) if new.bot_token else None
+    settings = AgentSettings(**new.given())
+    box = Box(id=uuid4(), customer_id=customer_id, spec=Spec(settings=settings, bot=bot))
+    await boxes.save(db, box, boxes.State(box, settings))
+    return customer_id
+
+
+async def resolve(db: Connection, who: str) -> UUID:
+    """The customer that an id or an email names."""
+    who = who.strip()
+    if "@" in who and who.isprintable():
+        rows = await db.fetch("SELECT id FROM customers WHERE lower(email) = lower($1)", who)
+    else:
+        try:
+            rows = await db.fetch("SELECT id FROM customers WHERE id = $1", UUID(who))
+        except ValueError:
+            raise Refused(f"'{one_line(who, 80)}' is neither a customer id (a UUID) nor an email") from None
+    if len(rows) != 1:
+        fault = "several customers have the email" if rows else "no customer is known as"
+        raise Refused(f"{fault} {one_line(who, 80)}; see `clawctl list`")
+    return UUID(str(rows[0]["id"]))
+
+
+async def statuses(
+    db: Connection, *, customer_id: UUID | None = None, status: str | None = None, tier: str | None = None
+) -> list[Status]:
+    rows = await db.fetch(
+        f"""
+        SELECT * FROM (
+            SELECT c.id AS customer_id, c.email, coalesce(b.status, 'pending')::text AS status,
+                coalesce(r.spec ->> 'tier', s.tier::text) AS tier, coalesce(b.holds, '{{}}') AS holds, b.problem,
+                b.id AS box_id, r.spec ->> 'release' AS release, b.model, b.thinking_level,
+                coalesce(b.telegram_user_ids, '{{}}') AS telegram_user_ids, (r.spec #>> '{{bot,id}}')::bigint AS bot_id,
+                (SELECT count(*) FROM claw_commands WHERE customer_id = c.id) AS open_jobs,
+                b.activated_at, b.last_updated, b.last_seen
+            FROM customers c LEFT JOIN {boxes.CURRENT_BOX} ON true
+            LEFT JOIN claw_revisions r ON r.id = b.revision_id
+            LEFT JOIN subscriptions s ON s.id = b.subscription_id
+            WHERE {"c.id = $1" if customer_id else "$1::uuid IS NULL"}
+        ) fleet
+        WHERE ($2::text IS NULL OR status = $2) AND ($3::text IS NULL OR tier = $3) ORDER BY email
+        """,
+        *(customer_id, status, tier),
+    )
+    return [Status.model_validate(dict(row)) for row in rows]
+
+
+# Rows with no actor are another operator's, whose payloads hold bot tokens.
+_JOBS = """
+    SELECT j.id AS job_id, j.customer_id, command_id, job_type, status, error_log AS error, progress, actor,
+        CASE WHEN actor IS NULL THEN '{}' ELSE payload END AS payload, created_at, started_at, completed_at
+    FROM operator_jobs j LEFT JOIN claw_commands ON job_id = j.id
+"""
+
+
+def _job(row: Any) -> Job:
+    return Job.model_validate({**row, "error": row["error"] and one_line(row["error"], 2000)})
+
+
+async def jobs_of(db: Connection, customer_id: UUID, limit: int) -> list[Job]:
+    """The latest jobs, oldest first."""
+    rows = await db.fetch(f"{_JOBS} WHERE j.customer_id = $1 ORDER BY created_at DESC LIMIT $2", customer_id, limit)
+    return [_job(row) for row in reversed(rows)]
+
+
+async def job(db: Connection, job_id: UUID) -> Job:
+    return _job(await db.fetchrow(f"{_JOBS} WHERE j.id = $1", job_id))

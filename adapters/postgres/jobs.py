@@ -1,0 +1,169 @@
+"""The audit trail, and each customer's queue of unfinished jobs."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from adapters.postgres.database import Connection
+from domain.commands import Command, JobStatus, Kind
+from domain.lifecycle import Order
+from domain.work import Inbox
+
+
+@dataclass(frozen=True)
+class OpenJob:
+    id: UUID
+    order: Order
+    begun: bool
+    revision_before: int | None
+    failure: str | None
+
+
+async def find(db: Connection, customer_id: UUID, command_id: str | None) -> tuple[UUID, str] | None:
+    row = await db.fetchrow(
+        "SELECT id, job_type FROM operator_jobs WHERE customer_id = $1 AND command_id = $2",
+        customer_id,
+        command_id,
+    )
+    return (row["id"], row["job_type"]) if row else None
+
+
+async def add(db: Connection, customer_id: UUID, order: Order, actor: str, *, arrived: bool) -> UUID | None:
+    """Queue the order, unless its `command_id` is known."""
+    command = order.command
+    changed = [*order.change.given(), *(["bot_token"] if order.bot else [])]
+    payload = command.payload() | ({"changed": changed} if changed else {})
+    job_id: UUID | None = await db.fetchval(
+        """
+        WITH job AS (
+            INSERT INTO operator_jobs (customer_id, job_type, status, payload, command_id, actor, created_at)
+            VALUES ($1, $2, 'queued', $3, $4, $5, clock_timestamp())
+            ON CONFLICT (customer_id, command_id) DO NOTHING RETURNING id
+        )
+        INSERT INTO claw_commands (job_id, customer_id, content, position)
+        SELECT id, $1, $6, CASE WHEN $7 THEN nextval('claw_order') END FROM job RETURNING job_id
+        """,
+        *(customer_id, command.kind, payload, command.command_id, actor, order, arrived),
+    )
+    return job_id
+
+
+async def record(db: Connection, inbox: Inbox) -> int:
+    """Queue the signals that are new, and say how many of this chain's are recorded. Needs the customer's lock."""
+    known: int = await db.fetchval("SELECT signals FROM claw_chains WHERE chain = $1", inbox.chain) or 0
+    for command in inbox.signals[max(0, known - inbox.signals_before) :]:
+        if command is None or not await add(db, inbox.customer_id, Order(command=command), "signal", arrived=True):
+            await _admit(db, inbox.customer_id, command)
+    recorded = max(known, inbox.signals_before + len(inbox.signals))
+    if recorded > known:
+        await db.execute(
+            """
+            INSERT INTO claw_chains VALUES ($1, $2, $3, $4)
+            ON CONFLICT (chain) DO UPDATE SET run_id = $3, signals = $4
+            """,
+            *(inbox.chain, inbox.customer_id, inbox.run_id, recorded),
+        )
+    return recorded
+
+
+async def _admit(db: Connection, customer_id: UUID, command: Command | None) -> None:
+    """A client stores its command and then signals. The command takes its place in line when the signal arrives.
+
+    Older commands, whose signals were lost, go first. A wake-up admits them all.
+    """
+    await db.execute(
+        """
+        WITH admitted AS (
+            SELECT job_id, nextval('claw_order') AS position FROM (
+                SELECT job_id FROM claw_commands
+                WHERE customer_id = $1 AND position IS NULL AND ($2::text IS NULL OR staged <= (
+                    SELECT staged FROM claw_commands JOIN operator_jobs j ON j.id = job_id
+                    WHERE j.customer_id = $1 AND j.command_id = $2
+                ))
+                ORDER BY staged
+            ) waiting
+        )
+        UPDATE claw_commands c SET position = a.position, touched_at = now()
+        FROM admitted a WHERE a.job_id = c.job_id
+        """,
+        customer_id,
+        command and command.command_id,
+    )
+
+
+async def head(db: Connection, customer_id: UUID) -> OpenJob | None:
+    row = await db.fetchrow(
+        """
+        SELECT c.*, (SELECT status = 'running' FROM operator_jobs WHERE id = job_id) AS begun FROM claw_commands c
+        WHERE customer_id = $1 AND position IS NOT NULL ORDER BY position LIMIT 1
+        """,
+        customer_id,
+    )
+    if row is None:
+        return None
+    order = Order.model_validate(row["content"])
+    return OpenJob(row["job_id"], order, row["begun"], row["revision_before"], row["failure"])
+
+
+async def any_open(db: Connection, customer_id: UUID) -> bool:
+    return bool(await db.fetchval("SELECT true FROM claw_commands WHERE customer_id = $1 LIMIT 1", customer_id))
+
+
+async def waiting_stops(db: Connection, customer_id: UUID) -> list[tuple[Command, timedelta]]:
+    """The queued suspends and destroys, each with the time that it has waited."""
+    rows = await db.fetch(
+        """
+        SELECT content -> 'command' AS command, now() - touched_at AS waited FROM claw_commands
+        WHERE customer_id = $1 AND position IS NOT NULL AND content #>> '{command,kind}' IN ('suspend', 'destroy')
+            AND content #>> '{command,invalid}' IS NULL
+        ORDER BY position
+        """,
+        customer_id,
+    )
+    return [(Command.model_validate(row["command"]), row["waited"]) for row in rows]
+
+
+async def begin(db: Connection, job_id: UUID, box_id: UUID, revision_before: int | None) -> None:
+    await db.execute(
+        """
+        WITH command AS (UPDATE claw_commands SET revision_before = $3 WHERE job_id = $1)
+        UPDATE operator_jobs SET status = 'running', box_id = $2, started_at = clock_timestamp()
+        WHERE id = $1 AND status = 'queued'
+        """,
+        *(job_id, box_id, revision_before),
+    )
+
+
+async def begin_undoing(db: Connection, job_id: UUID, failure: str) -> None:
+    await db.execute(
+        "UPDATE claw_commands SET failure = $2, progress = 'returning to the last good state' WHERE job_id = $1",
+        job_id,
+        failure,
+    )
+
+
+async def note_progress(db: Connection, job_id: UUID, progress: str) -> None:
+    await db.execute("UPDATE claw_commands SET progress = $2 WHERE job_id = $1", job_id, progress)
+
+
+@dataclass(frozen=True)
+class Ended:
+    id: UUID
+    kind: Kind
+    status: JobStatus
+    seconds: float
+    error: str | None
+
+
+async def end(db: Connection, job: OpenJob, error: str | None) -> Ended:
+    status = JobStatus.FAILED if error else JobStatus.COMPLETE
+    took: timedelta = await db.fetchval(
+        """
+        WITH command AS (DELETE FROM claw_commands WHERE job_id = $1)
+        UPDATE operator_jobs SET status = $2, error_log = $3, completed_at = clock_timestamp(),
+            started_at = coalesce(started_at, now())
+        WHERE id = $1 RETURNING completed_at - created_at
+        """,
+        *(job.id, status, error),
+    )
+    return Ended(job.id, job.order.command.kind, status, took.total_seconds(), error)

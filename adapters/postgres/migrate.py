@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import psycopg
+from pydantic import SecretStr
+from yoyo import get_backend, read_migrations
+
+from domain.errors import Outage, Refused, one_line
+
+_LOCK = 0x636C6177
+
+
+def migrate(url: SecretStr) -> list[str]:
+    """Apply what is missing and name it. Any number of processes may do so at once."""
+    address = url.get_secret_value()
+    try:
+        # yoyo's own lock is a row, which a killed process would leave behind for good.
+        with psycopg.connect(address, autocommit=True, connect_timeout=10) as lock:
+            lock.execute("SELECT pg_advisory_lock(%s)", [_LOCK])
+            backend = get_backend("postgresql+psycopg://" + address.partition("://")[2])
+            with backend.connection:
+                missing = backend.to_apply(read_migrations(str(Path(__file__).with_name("migrations"))))
+                backend.apply_migrations(missing)
+    except psycopg.OperationalError as error:
+        raise Outage(f"Postgres is unreachable: {one_line(str(error))}") from error
+    except psycopg.Error as error:
+        raise Refused(f"cannot migrate the database: {one_line(str(error).splitlines()[0])}") from error
+    return [migration.id for migration in missing]

@@ -1,0 +1,39 @@
+"""Finds work that no workflow knows of."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from adapters.postgres.database import Connection
+
+
+async def unsignalled(db: Connection, age: timedelta) -> list[UUID]:
+    """Customers with a stored command whose signal has not arrived. Each is named once per `age`."""
+    rows = await db.fetch(
+        """
+        UPDATE claw_commands SET touched_at = now()
+        WHERE position IS NULL AND touched_at < now() - $1::interval RETURNING customer_id
+        """,
+        age,
+    )
+    return list({row["customer_id"] for row in rows})
+
+
+async def earlier_runs(db: Connection, customer_id: UUID, chain: str) -> list[str]:
+    """The last known run of each of the customer's other chains, unless it has been salvaged."""
+    rows = await db.fetch(
+        """
+        SELECT run_id FROM claw_chains
+        WHERE customer_id = $1 AND chain <> $2 AND run_id NOT IN (SELECT run_id FROM claw_salvaged_runs)
+        """,
+        customer_id,
+        chain,
+    )
+    return [row["run_id"] for row in rows]
+
+
+async def is_salvaged(db: Connection, run_id: str) -> bool:
+    return bool(await db.fetchval("SELECT true FROM claw_salvaged_runs WHERE run_id = $1", run_id))
+
+
+async def mark_salvaged(db: Connection, run_id: str) -> None:
+    await db.execute("INSERT INTO claw_salvaged_runs VALUES ($1) ON CONFLICT DO NOTHING", run_id)

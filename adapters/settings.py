@@ -1,0 +1,72 @@
+"""Settings, all from the environment: flags would show secrets to every process on the machine."""
+
+import os
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import AnyHttpUrl, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from domain.errors import Refused
+from domain.model import explain
+from domain.readiness import Phase
+
+
+def optional_secret(name: str) -> SecretStr | None:
+    """The variable `name`, or the content of the file that `name_FILE` points to."""
+    value, file = os.environ.get(name), os.environ.get(f"{name}_FILE")
+    if value and file:
+        raise Refused(f"both {name} and {name}_FILE are set; unset one")
+    try:
+        value = Path(file).read_text() if file else value
+    except (OSError, UnicodeError) as error:
+        raise Refused(f"cannot read {name}_FILE: {error}") from error
+    return SecretStr(value.strip()) if value and value.strip() else None
+
+
+def secret(name: str) -> SecretStr:
+    if value := optional_secret(name):
+        return value
+    raise Refused(f'set {name} or {name}_FILE; for the local stack, run: eval "$(clawctl dev env)"')
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="CLAW_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True, defer_build=True
+    )
+
+    @classmethod
+    def load(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            raise Refused(f"invalid settings: {explain(error, lambda name: f'CLAW_{name.upper()}')}") from None
+
+
+class ServerSettings(Settings):
+    http_host: str = "127.0.0.1"
+    http_port: int = Field(8080, ge=0, le=65535)
+    log_format: Literal["json", "console"] = "json"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+
+class Deadlines(Settings):
+    stop_seconds: float = Field(90, gt=0, le=3600)
+    schedule_seconds: float = Field(300, gt=0, le=3600)
+    ready_seconds: float = Field(60, gt=0, le=3600)
+    delete_seconds: float = Field(120, gt=0, le=3600)
+
+    def by_phase(self) -> dict[Phase, float]:
+        return {
+            Phase.DELETING: self.delete_seconds,
+            Phase.STOPPING: self.stop_seconds,
+            Phase.SCHEDULING: self.schedule_seconds,
+            Phase.STARTING: self.ready_seconds,
+        }
+
+
+class WorkerSettings(ServerSettings, Deadlines):
+    catalog: Path
+    token_proxy_url: AnyHttpUrl
+    database_connections: int = Field(10, ge=2)
+    shutdown_seconds: float = Field(5, ge=0)

@@ -1,0 +1,71 @@
+"""Logs and metrics."""
+
+import logging
+import sys
+from typing import Any
+
+import structlog
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+
+from adapters.settings import ServerSettings
+from domain.errors import redact
+
+
+def configure_logging(settings: ServerSettings) -> None:
+    """Libraries' logs take the same path as ours, so nothing is printed unredacted."""
+    shared: list[Any] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+    ]
+    renderer: Any = (
+        structlog.processors.JSONRenderer(default=str)
+        if settings.log_format == "json"
+        else structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty())
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=shared,
+            processors=[
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                structlog.processors.format_exc_info,
+                lambda logger, name, event: redact(renderer(logger, name, event)),
+            ],
+        )
+    )
+    logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
+    for chatty in ("httpx", "httpcore", "yoyo", "aiohttp.access"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    # It would repeat, with a traceback, each failure that the activity interceptor has logged.
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
+    structlog.configure(
+        processors=[
+            structlog.stdlib.filter_by_level,
+            *shared,
+            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
+        ],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+        cache_logger_on_first_use=True,
+    )
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.jobs = Counter("claw_jobs", "Jobs that have ended.", ["type", "status"], registry=registry)
+        self.job_seconds = Histogram(
+            "claw_job_seconds",
+            "Time from a job's acceptance to its end.",
+            ["type"],
+            buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600),
+            registry=registry,
+        )
+        self.alerts = Counter("claw_alerts", "Alerts to ops.", ["cause"], registry=registry)
+        self.step_failures = Counter(
+            "claw_step_failures",
+            "Attempts of a step that failed and will be retried.",
+            ["step"],
+            registry=registry,
+        )

@@ -1,0 +1,107 @@
+"""The connection to Temporal, and the names that it stores."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.client import Client, WorkflowExecution
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError, RPCStatusCode
+
+from domain.commands import WAKE, Command, read_signal
+from domain.errors import Outage, one_line
+from domain.names import CUSTOMER_WORKFLOW, SEARCH_ATTRIBUTES, SIGNALS_MEMO, TASK_QUEUE
+from domain.work import Inbox
+
+_TIMEOUT = timedelta(seconds=5)
+
+
+@contextmanager
+def reaching() -> Iterator[None]:
+    try:
+        yield
+    # The SDK reports a failure to connect as a RuntimeError.
+    except (RPCError, RuntimeError) as error:
+        raise Outage(f"Temporal is unreachable: {one_line(str(error), 160)}") from error
+
+
+async def connect(*, lazy: bool = False) -> Client:
+    """By the SDK's own variables and profile file."""
+    config = ClientConfig.load_client_connect_config()
+    config.setdefault("target_host", "localhost:7233")
+    with reaching():
+        return await Client.connect(**config, data_converter=pydantic_data_converter, lazy=lazy)
+
+
+async def register_search_attributes(client: Client) -> None:
+    """Without them every workflow would stall at its first status."""
+    for name in SEARCH_ATTRIBUTES:
+        request = AddSearchAttributesRequest(
+            namespace=client.namespace, search_attributes={name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD}
+        )
+        # Temporal Cloud refuses this call; there, the count below is what tells.
+        with suppress(RPCError):
+            await client.operator_service.add_search_attributes(request)
+        with reaching():
+            try:
+                await client.count_workflows(f"{name} = 'none'")
+            except RPCError as error:
+                if error.status is not RPCStatusCode.INVALID_ARGUMENT:
+                    raise
+                raise Outage(f"Temporal lacks the Keyword search attribute {name}; add it") from error
+
+
+class Workflows:
+    """Customers' workflows, from outside."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+
+    async def signal(self, customer_id: UUID, command: Command | None = None) -> None:
+        """Starts the workflow if it is not running. With no command, only wakes it."""
+        with reaching():
+            await self.client.start_workflow(
+                CUSTOMER_WORKFLOW,
+                id=str(customer_id),
+                task_queue=TASK_QUEUE,
+                start_signal=command.kind if command else WAKE,
+                start_signal_args=[command.payload()] if command else [],
+                rpc_timeout=_TIMEOUT,
+            )
+
+    async def ended_from_outside(self, since: datetime | None) -> AsyncIterator[WorkflowExecution]:
+        ended = ("Terminated", "Canceled", "TimedOut", "Failed")
+        query = f"WorkflowType = '{CUSTOMER_WORKFLOW}' AND ExecutionStatus IN {ended}"
+        with reaching():
+            async for run in self.client.list_workflows(
+                f"{query} AND CloseTime > '{since.isoformat()}'" if since else query, rpc_timeout=_TIMEOUT
+            ):
+                yield run
+
+    async def signals_of(self, customer_id: UUID, run_id: str) -> Inbox | None:
+        """Every signal that a run was sent, numbered as the run would have. None if its history has expired."""
+        with reaching():
+            try:
+                history = await self.client.get_workflow_handle(str(customer_id), run_id=run_id).fetch_history()
+            except RPCError as error:
+                if error.status is RPCStatusCode.NOT_FOUND:
+                    return None
+                raise
+        start = history.events[0].workflow_execution_started_event_attributes
+        signals = [
+            event.workflow_execution_signaled_event_attributes
+            for event in history.events
+            if event.HasField("workflow_execution_signaled_event_attributes")
+        ]
+        return Inbox(
+            customer_id=customer_id,
+            chain=start.first_execution_run_id,
+            run_id=run_id,
+            signals_before=int(start.memo.fields[SIGNALS_MEMO].data or 0),
+            signals=tuple(read_signal(s.signal_name, [p.data for p in s.input.payloads]) for s in signals),
+            now=history.events[-1].event_time.ToDatetime(),
+        )

@@ -1,0 +1,54 @@
+"""The token proxy's internal API."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Self
+from uuid import UUID
+
+import httpx
+from pydantic import SecretStr
+
+from domain.errors import Outage, Refused
+from domain.model import Model
+
+# The proxy has been measured at up to 5 s a call.
+_TIMEOUT_SECONDS = 20
+
+
+class ProxyToken(Model):
+    token_id: UUID
+    token: SecretStr
+
+
+class TokenProxy:
+    def __init__(self, client: httpx.AsyncClient) -> None:
+        self._client = client
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, url: str, key: SecretStr) -> AsyncIterator[Self]:
+        headers = {"X-Internal-Key": key.get_secret_value()}
+        async with httpx.AsyncClient(base_url=url, headers=headers, timeout=_TIMEOUT_SECONDS) as client:
+            yield cls(client)
+
+    async def issue(self, customer_id: UUID, box_id: UUID) -> ProxyToken:
+        """Not idempotent: after a lost reply the token exists, and only its `proxy_tokens` row tells."""
+        body = {"customer_id": str(customer_id), "box_id": str(box_id)}
+        return ProxyToken.model_validate_json(await self._send("POST", "/internal/tokens", body))
+
+    async def revoke(self, token_ids: Iterable[UUID]) -> None:
+        for token_id in token_ids:
+            # A retry after a lost reply finds the token already revoked.
+            await self._send("DELETE", f"/internal/tokens/{token_id}", tolerated=404)
+
+    async def _send(self, method: str, path: str, body: object = None, tolerated: int = 200) -> bytes:
+        try:
+            response = await self._client.request(method, path, json=body)
+        except httpx.TransportError as error:
+            raise Outage(f"the token proxy is unreachable: {type(error).__name__}") from error
+        if response.is_success or response.status_code == tolerated:
+            return response.content
+        message = f"the token proxy answered {response.status_code} to {method} {path}"
+        if response.is_server_error or response.status_code in (408, 429):
+            raise Outage(message)
+        raise Refused(f"{message}; check CLAW_TOKEN_PROXY_URL and CLAW_TOKEN_PROXY_KEY")

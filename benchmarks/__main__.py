@@ -1,0 +1,47 @@
+"""`make bench`: every figure and its baseline come from one run on one throwaway stack."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import uvloop
+from rich.console import Console
+
+from adapters.kube.api import KubeApi
+from benchmarks import cli, provisioning
+from benchmarks.bench import Bench, Figure
+from devstack.stack import Stack
+from starter.cli.output import table
+from starter.client import Fleet
+
+SUITES = {"provisioning": provisioning.run, "slow-pods": provisioning.run_behind_slow_pods, "cli": cli.run}
+
+
+async def _measure(names: list[str]) -> list[Figure]:
+    with TemporaryDirectory(prefix="claw-bench-") as directory:
+        stack = Stack(Path(directory))
+        try:
+            await stack.up()
+            for name in stack.conflicting_variables():
+                del os.environ[name]
+            os.environ.update(stack.env())
+            async with Fleet.open("benchmark") as fleet, KubeApi.connect() as api:
+                bench = Bench(stack, fleet, api)
+                return [figure for name in names for figure in await SUITES[name](bench)]
+        finally:
+            await asyncio.shield(stack.down())
+
+
+def main() -> None:
+    names = sys.argv[1:] or list(SUITES)
+    if unknown := set(names) - set(SUITES):
+        sys.exit(f"unknown suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
+    figures = uvloop.run(_measure(names))
+    rows = ((f.name, f"{f.value:.3g} {f.unit}", f.limit and f"{f.limit:g} {f.unit}", f.verdict) for f in figures)
+    Console(width=120).print(table(("Measure", "Result", "At most", ""), rows))
+    sys.exit(any(figure.verdict == "MISSED" for figure in figures))
+
+
+main()

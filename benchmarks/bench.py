@@ -1,0 +1,61 @@
+"""What the suites share."""
+
+import asyncio
+import secrets
+from dataclasses import dataclass
+from uuid import UUID, uuid4
+
+from adapters.kube.api import KubeApi
+from devstack.stack import Stack
+from domain.box import Tier
+from domain.commands import Command, Kind
+from domain.inputs import NewCustomer
+from starter.client import Fleet
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    unit: str = "s"
+    limit: float | None = None
+
+    @property
+    def verdict(self) -> str:
+        return "" if self.limit is None else "met" if self.value <= self.limit else "MISSED"
+
+
+def bot_token() -> str:
+    return f"{10**9 + secrets.randbelow(10**15)}:{secrets.token_urlsafe(26)}"
+
+
+@dataclass(frozen=True)
+class Bench:
+    stack: Stack
+    fleet: Fleet
+    api: KubeApi
+
+    async def customers(self, count: int) -> list[UUID]:
+        fields = ({"email": f"{uuid4().hex}@example.com", "bot_token": bot_token()} for _ in range(count))
+        rows = {line: NewCustomer.parse(row | {"telegram_user_ids": [1234]}) for line, row in enumerate(fields)}
+        return await self.fleet.import_customers(rows)
+
+    async def signal_provision(self, customer_ids: list[UUID]) -> None:
+        workflows = await self.fleet.workflows()
+        command = Command(kind=Kind.PROVISION, tier=Tier.STARTER)
+        for start in range(0, len(customer_ids), 200):
+            await asyncio.gather(*(workflows.signal(each, command) for each in customer_ids[start : start + 200]))
+
+    async def until(self, customer_ids: list[UUID], status: str) -> None:
+        query = "SELECT count(*) FROM boxes WHERE customer_id = ANY ($1) AND status = $2"
+        async with self.fleet.database.connection() as db, asyncio.timeout(900):
+            while await db.fetchval(query, customer_ids, status) < len(customer_ids):
+                await asyncio.sleep(min(0.5, 0.005 + len(customer_ids) / 4000))
+
+    async def provision(self, count: int) -> float:
+        """Seconds from the first signal until the last of `count` new boxes is active."""
+        customer_ids = await self.customers(count)
+        began = asyncio.get_running_loop().time()
+        await self.signal_provision(customer_ids)
+        await self.until(customer_ids, "active")
+        return asyncio.get_running_loop().time() - began

@@ -1,0 +1,7 @@
+"""Names that Temporal stores and that people type. Running workflows depend on them."""
+
+CUSTOMER_WORKFLOW = "CustomerWorkflow"
+TASK_QUEUE = "provisioning"
+SEARCH_ATTRIBUTES = ("BoxStatus", "Tier")
+# How many signals the earlier runs of a chain received.
+SIGNALS_MEMO = "signals_before"

@@ -1,0 +1,42 @@
+"""`clawctl`. Commands import what they need when they run, so that `--help` and completion stay quick."""
+
+import json
+import sys
+
+import typer
+
+from domain.errors import Outage, Refused, redact
+from starter.cli import customers, demo, dev, lifecycle, maintenance, reading
+
+app = typer.Typer(
+    help="Keep each customer's OpenClaw agent true to their subscription.",
+    no_args_is_help=True,
+    # A traceback with locals would print tokens.
+    pretty_exceptions_enable=False,
+)
+app.add_typer(lifecycle.app)
+app.add_typer(reading.app)
+app.add_typer(customers.app, name="customer", rich_help_panel="Fleet")
+app.add_typer(maintenance.app)
+app.add_typer(demo.app)
+app.add_typer(dev.app, name="dev", rich_help_panel="Local stack")
+
+
+def main() -> None:
+    try:
+        sys.exit(app(standalone_mode=False))
+    except (Refused, Outage) as error:
+        _fail(str(error), 1)
+    except typer.Abort:
+        _fail("stopped; nothing was changed", 1)
+    except typer.TyperException as error:
+        if message := error.format_message():
+            _fail(" ".join(message.split()), error.exit_code)
+        sys.exit(error.exit_code)
+
+
+def _fail(message: str, code: int) -> None:
+    if "--json" in sys.argv:
+        print(json.dumps({"error": redact(message)}))
+    print(f"error: {redact(message)}", file=sys.stderr)
+    sys.exit(code)

@@ -1,0 +1,72 @@
+"""Commands for deploys and keys."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from domain.errors import Refused
+from starter.cli.output import Json, emit
+from starter.cli.session import with_fleet
+
+if TYPE_CHECKING:
+    from starter.client import Fleet
+
+app = typer.Typer()
+db = typer.Typer(help="The database's schema.", no_args_is_help=True)
+keys = typer.Typer(help="The keys that encrypt stored tokens.", no_args_is_help=True)
+app.add_typer(db, name="db", rich_help_panel="Maintenance")
+app.add_typer(keys, name="keys", rich_help_panel="Maintenance")
+
+
+@app.command(rich_help_panel="Maintenance")
+def replay(
+    who: Annotated[str | None, typer.Argument(metavar="[ID]", help="A customer's id or email.")] = None,
+    everyone: Annotated[bool, typer.Option("--all", help="Every running workflow.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Replay live histories against this code, before a deploy."""
+    if everyone == (who is not None):
+        raise Refused("give either a customer or --all")
+    from starter.replay import replay_live
+
+    async def run(fleet: "Fleet") -> dict[str, str | None]:
+        return await replay_live((await fleet.workflows()).client, await fleet.resolve(who) if who else None)
+
+    results = with_fleet(run)
+    failures = {workflow_id: fault for workflow_id, fault in results.items() if fault}
+    lines = [f"{workflow_id}: {fault}" for workflow_id, fault in failures.items()]
+    summary = f"replayed {len(results)} workflow(s); {len(failures)} failed"
+    emit(as_json, {"replayed": len(results), "failures": failures}, "\n".join([*lines, summary]))
+    raise typer.Exit(bool(failures))
+
+
+@db.command()
+def migrate(as_json: Json = False) -> None:
+    """Create or upgrade the tables. A worker does so too when it starts."""
+    from adapters.postgres.migrate import migrate
+    from adapters.settings import secret
+
+    applied = migrate(secret("DATABASE_URL"))
+    emit(
+        as_json,
+        {"applied": applied},
+        f"applied {', '.join(applied)}" if applied else "the database is up to date",
+    )
+
+
+@keys.command()
+def generate(as_json: Json = False) -> None:
+    """Print a new key."""
+    from adapters.keyring import new_key
+
+    key = new_key()
+    emit(as_json, {"key": key}, key)
+
+
+@keys.command()
+def rotate(as_json: Json = False) -> None:
+    """Encrypt every stored token under the first key, so that the others can be dropped."""
+    from adapters.postgres.tokens import reencrypt
+
+    count = with_fleet(lambda fleet: reencrypt(fleet.database, fleet.keys))
+    emit(as_json, {"reencrypted": count}, f"{count} token(s) are now under the first key")

@@ -1,0 +1,61 @@
+"""The commands that only read. They need Postgres alone."""
+
+from typing import Annotated
+
+import typer
+
+from domain.errors import Refused
+from starter.cli.output import Json, emit, facts, table
+from starter.cli.session import TIERS, Who, with_customer, with_fleet
+
+app = typer.Typer()
+
+
+@app.command(rich_help_panel="Fleet")
+def status(who: Who, as_json: Json = False) -> None:
+    """Show a customer's box."""
+    box = with_customer(who, lambda fleet, customer_id: fleet.status(customer_id))
+    emit(as_json, box, None if as_json else facts((name.replace("_", " "), value) for name, value in box))
+
+
+@app.command("list", rich_help_panel="Fleet")
+def list_(
+    status: Annotated[str | None, typer.Option(help="Only boxes with this status.")] = None,
+    tier: Annotated[str | None, typer.Option(help="Only boxes of this tier.", autocompletion=TIERS)] = None,
+    as_json: Json = False,
+) -> None:
+    """List customers and their boxes."""
+    from domain.box import BoxStatus, Tier
+
+    for name, value, known in (("status", status, BoxStatus), ("tier", tier, Tier)):
+        if value is not None and value not in list(known):
+            raise Refused(f"unknown {name}; use one of {', '.join(known)}")
+    boxes = with_fleet(lambda fleet: fleet.statuses(status, tier))
+    rows = ((box.customer_id, box.email, box.status, box.tier, box.holds) for box in boxes)
+    emit(as_json, boxes, None if as_json else table(("Customer", "Email", "Status", "Tier", "Holds"), rows))
+
+
+@app.command(rich_help_panel="Fleet")
+def jobs(
+    who: Who,
+    limit: Annotated[int, typer.Option(min=1, max=10**6, help="The latest so many.")] = 100,
+    as_json: Json = False,
+) -> None:
+    """Show a customer's audit trail, oldest first."""
+    found = with_customer(who, lambda fleet, customer_id: fleet.jobs(customer_id, limit))
+    rows = (
+        (
+            job.created_at,
+            " ".join([job.job_type, *(str(job.payload[key]) for key in ("tier", "hold") if key in job.payload)]),
+            job.status,
+            job.completed_at and f"{(job.completed_at - job.created_at).total_seconds():.1f}s",
+            job.actor,
+            job.error or job.progress,
+        )
+        for job in found
+    )
+    emit(
+        as_json,
+        found,
+        None if as_json else table(("Accepted", "Job", "Status", "Took", "By", "Detail"), rows),
+    )

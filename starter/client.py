@@ -1,0 +1,137 @@
+"""The one way in for everything that commands or reads the fleet."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+from uuid import UUID, uuid4
+
+from adapters.keyring import KeyRing
+from adapters.postgres import boxes, customers, jobs, tokens
+from adapters.postgres.customers import Job, Status
+from adapters.postgres.database import Database
+from adapters.settings import secret
+from domain import lifecycle
+from domain.commands import Command, JobStatus
+from domain.errors import Outage, Refused
+from domain.inputs import NewCustomer, SettingsChange, Update
+from domain.lifecycle import Order
+
+if TYPE_CHECKING:
+    from adapters.temporal import Workflows
+
+_POLL_SECONDS = 0.1
+
+
+class BadRows(Refused):
+    def __init__(self, faults: Mapping[int, str]) -> None:
+        self.faults = dict(sorted(faults.items()))
+        lines = [f"line {line}: {fault}" for line, fault in self.faults.items()]
+        super().__init__("\n".join([f"nothing was imported; {len(lines)} bad row(s):", *lines]))
+
+
+@dataclass(frozen=True)
+class Accepted:
+    job_id: UUID
+    # Why Temporal has not heard of the command yet. A worker will deliver it.
+    delay: str | None = None
+
+
+class Fleet:
+    def __init__(self, database: Database, keys: KeyRing, actor: str) -> None:
+        self.database, self.keys, self._actor = database, keys, actor
+        self._workflows: Workflows | None = None
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, actor: str, connections: int = 2) -> AsyncIterator[Self]:
+        async with Database.open(secret("DATABASE_URL"), connections) as database:
+            yield cls(database, KeyRing(), actor)
+
+    async def workflows(self) -> "Workflows":
+        # Reads need no Temporal, and its SDK takes 0.2 s to import.
+        from adapters import temporal
+
+        self._workflows = self._workflows or temporal.Workflows(await temporal.connect(lazy=True))
+        return self._workflows
+
+    async def add_customer(self, new: NewCustomer) -> UUID:
+        async with self.database.transaction() as db:
+            return await customers.add(db, self.keys, new)
+
+    async def import_customers(self, rows: Mapping[int, NewCustomer | Refused]) -> list[UUID]:
+        """All or nothing. `rows` has each line's customer, or what is wrong with it."""
+        self.keys.check()
+        added, faults = [], {line: str(row) for line, row in rows.items() if isinstance(row, Refused)}
+        async with self.database.transaction() as db:
+            for line, row in rows.items():
+                try:
+                    if isinstance(row, NewCustomer):
+                        added.append(await customers.add(db, self.keys, row))
+                except Refused as error:
+                    faults[line] = str(error)
+            if faults:
+                raise BadRows(faults)
+        return added
+
+    async def resolve(self, who: str) -> UUID:
+        async with self.database.connection() as db:
+            return await customers.resolve(db, who)
+
+    async def submit(self, customer_id: UUID, command: Command, update: Update | None = None) -> Accepted:
+        """The command is accepted once Postgres has it, whatever then happens to Temporal or to this process."""
+        command = command.but(command_id=command.command_id or str(uuid4()))
+        job_id = await self._store(customer_id, command, update or Update())
+        try:
+            await (await self.workflows()).signal(customer_id, command)
+        except Outage as error:
+            return Accepted(job_id, delay=str(error))
+        return Accepted(job_id)
+
+    async def _store(self, customer_id: UUID, command: Command, update: Update) -> UUID:
+        async with self.database.transaction() as db:
+            await boxes.lock(db, customer_id)
+            if known := await jobs.find(db, customer_id, command.command_id):
+                if known[1] != command.kind:
+                    raise Refused(f"that command id was used for a {known[1]}; choose another")
+                return known[0]
+            bot = await tokens.store_bot(db, self.keys, customer_id, update.bot_token) if update.bot_token else None
+            order = Order(command=command, change=SettingsChange(**update.given()), bot=bot)
+            # With commands ahead of it, only the workflow can know the state that this one will meet.
+            if not await jobs.any_open(db, customer_id):
+                state = await boxes.load(db, customer_id)
+                context = lifecycle.Context(stored=state.stored, default_release="", new_box_id=uuid4())
+                lifecycle.decide(state.box, order, context)
+            job_id = await jobs.add(db, customer_id, order, self._actor, arrived=False)
+            assert job_id, "the id was free, and the customer is locked"
+            return job_id
+
+    async def job(self, job_id: UUID) -> Job:
+        async with self.database.connection() as db:
+            return await customers.job(db, job_id)
+
+    async def wait(self, job_id: UUID, report: Callable[[str], object] = lambda text: None) -> Job:
+        """Until the job has ended, through any outage."""
+        while True:
+            try:
+                job = await self.job(job_id)
+            except Outage as error:
+                report(str(error))
+            else:
+                if job.status in (JobStatus.COMPLETE, JobStatus.FAILED):
+                    return job
+                report(job.progress or job.status)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def status(self, customer_id: UUID) -> Status:
+        async with self.database.connection() as db:
+            return (await customers.statuses(db, customer_id=customer_id))[0]
+
+    async def statuses(self, status: str | None = None, tier: str | None = None) -> list[Status]:
+        async with self.database.connection() as db:
+            return await customers.statuses(db, status=status, tier=tier)
+
+    async def jobs(self, customer_id: UUID, limit: int) -> list[Job]:
+        async with self.database.connection() as db:
+            return await customers.jobs_of(db, customer_id, limit)

@@ -1,0 +1,99 @@
+import httpx
+import pytest
+
+from tests.world import eventually
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "cause"), [("pull-error", "image pull"), ("oom", "out of memory"), ("crash", "crash loop")]
+)
+async def test_a_failed_provision_names_its_cause_alerts_and_turns_active_with_its_pod(
+    world, customer, behaviour, cause
+):
+    await customer.image(behaviour)
+    job = await customer.attempt("provision", tier="starter")
+    assert job.status == "failed"
+    assert cause in job.error
+    assert cause in (await customer.box()).problem
+    async with httpx.AsyncClient() as http:
+        assert f'claw_alerts_total{{cause="{cause}"}}' in (await http.get(f"{world.stack.url('worker')}/metrics")).text
+    await customer.image("ok")
+    await eventually(customer.status, "active")
+    await customer.assert_is("active")
+    assert (await customer.box()).problem is None
+    assert len(await customer.jobs()) == 1
+
+
+async def test_a_later_command_interrupts_the_retries_of_a_failed_provision(customer):
+    await customer.image("crash", pods=1)
+    assert (await customer.attempt("provision", tier="starter")).status == "failed"
+    await customer.do("resize", tier="pro")
+    await customer.assert_is("active", "pro")
+
+
+async def test_a_failed_update_returns_to_the_last_good_settings(active):
+    await active.image("crash", pods=1)
+    job = await active.attempt("update", {"model": "bad/model"})
+    assert job.status == "failed"
+    assert "crash loop" in job.error
+    assert "returned to the last good state" in job.error
+    await active.assert_is("active", model="kimi-coding/k2p5")
+
+
+async def test_a_resize_that_a_quota_refuses_returns_to_the_last_good_tier(world, active):
+    metadata = {"name": "cap", "namespace": active.namespace}
+    await world.api.apply(
+        {
+            "apiVersion": "v1",
+            "kind": "ResourceQuota",
+            "metadata": metadata,
+            "spec": {"hard": {"limits.cpu": "1"}},
+        }
+    )
+    job = await active.attempt("resize", tier="team")
+    assert "quota: " in job.error
+    await active.assert_is("active", "starter")
+
+
+@pytest.mark.parametrize(("kind", "status"), [("suspend", "suspended"), ("destroy", "destroyed")])
+async def test_suspend_and_destroy_cut_a_wait_short(active, kind, status):
+    await active.image("slow-pull", seconds=600)
+    await active.submit("update", {"model": "slow/model"})
+    await active.progress("image pull")
+    await active.submit("resize", tier="pro")
+    await active.signal(kind)
+    jobs = await active.ended_jobs(4)
+    assert [job.status for job in jobs] == ["complete", "failed", "failed", "complete"]
+    assert all(job.error.startswith(f"superseded by a {kind}") for job in jobs[1:3])
+    await active.assert_is(status, "pro", "slow/model")
+
+
+async def test_a_finalizer_keeps_the_box_destroying_and_is_named(world, active):
+    metadata = {"name": "stuck", "namespace": active.namespace, "finalizers": ["example.com/keep"]}
+    await world.api.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
+    job = await active.attempt("destroy")
+    assert job.status == "failed"
+    assert "example.com/keep" in job.error
+    assert (await active.status(), await active.live_tokens(), await active.pods()) == ("destroying", [], [])
+
+    await world.api.patch(f"/api/v1/namespaces/{active.namespace}/configmaps/stuck", {"metadata": {"finalizers": None}})
+    await active.submit("provision")
+    await eventually(active.status, "active", seconds=90)
+    rows = await world.sql("SELECT status FROM boxes WHERE customer_id = $1 ORDER BY created_at", active.id)
+    assert [row["status"] for row in rows] == ["destroyed", "active"]
+
+
+async def test_a_namespace_that_is_not_ours_is_neither_changed_nor_deleted(world, customer):
+    theirs = await world.api.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": customer.namespace}})
+    assert "was not made for this box" in (await customer.attempt("provision", tier="starter")).error
+    await customer.do("destroy")
+    assert (await customer.get())["metadata"]["resourceVersion"] == theirs["metadata"]["resourceVersion"]
+    assert (await customer.get("secrets"))["items"] == []
+    assert await customer.live_tokens() == []
+
+
+async def test_a_suspension_stops_the_agent_even_if_an_object_cannot_be_applied(world, active):
+    secret = f"/api/v1/namespaces/{active.namespace}/secrets/openclaw-config"
+    await world.api.patch(secret, {"immutable": True, "stringData": {"OPENCLAW_MODEL": "edited"}})
+    assert "422" in (await active.attempt("suspend")).error
+    await eventually(active.pods, [])

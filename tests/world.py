@@ -1,0 +1,253 @@
+"""The stack as tests see it. What they assert is read from the cluster and from Postgres themselves."""
+
+import asyncio
+import json
+import os
+import secrets
+import sys
+import time
+from base64 import b64decode
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import UUID, uuid4
+
+import httpx
+from temporalio.client import Client
+
+from adapters.kube.api import KubeApi
+from devstack.stack import Stack
+from domain.commands import Command, Kind
+from domain.inputs import NewCustomer, Update
+from starter.client import Fleet
+
+CLAWCTL = Path(sys.executable).with_name("clawctl")
+CPU_LIMITS = {"starter": "500m", "pro": "1", "team": "2"}
+
+
+def bot_token():
+    return f"{10**9 + secrets.randbelow(10**15)}:{secrets.token_urlsafe(26)}"
+
+
+async def eventually(read, expected=None, seconds=60):
+    """Poll until `read` gives `expected`, or with none given, anything true."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = await read()
+        if value if expected is None else value == expected:
+            return value
+        assert time.monotonic() < deadline, f"still {value!r} after {seconds}s; expected {expected!r}"
+        await asyncio.sleep(0.1)
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+async def run(*command, stdin="", env=None):
+    pipe = asyncio.subprocess.PIPE
+    process = await asyncio.create_subprocess_exec(
+        *map(str, command), stdin=pipe, stdout=pipe, stderr=pipe, env=os.environ | (env or {})
+    )
+    out, err = await process.communicate(stdin.encode())
+    return Ran(process.returncode, out.decode(), err.decode())
+
+
+async def clawctl(*arguments, **options):
+    return await run(CLAWCTL, *arguments, **options)
+
+
+@dataclass
+class World:
+    stack: Stack
+    fleet: Fleet
+    api: KubeApi
+    temporal: Client
+
+    async def sql(self, query, *arguments):
+        async with self.fleet.database.connection() as db:
+            return await db.fetch(query, *arguments)
+
+    async def customer(self):
+        email, token = f"{uuid4().hex}@example.com", bot_token()
+        new = NewCustomer.parse({"email": email, "telegram_user_ids": [424242424], "bot_token": token})
+        return Customer(self, await self.fleet.add_customer(new), email, token)
+
+    async def active_customer(self):
+        customer = await self.customer()
+        await customer.do("provision", tier="starter")
+        return customer
+
+    @asynccontextmanager
+    async def scratch_database(self):
+        """The URL of an empty database on the stack's Postgres."""
+        name = f"scratch_{uuid4().hex}"
+        await self.sql(f"CREATE DATABASE {name}")
+        try:
+            yield os.environ["DATABASE_URL"].rpartition("/")[0] + f"/{name}"
+        finally:
+            await self.sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@dataclass
+class Customer:
+    world: World
+    id: UUID
+    email: str
+    bot_token: str
+
+    @property
+    def namespace(self):
+        return f"customer-{self.id}"
+
+    @property
+    def workflow(self):
+        return self.world.temporal.get_workflow_handle(str(self.id))
+
+    async def submit(self, kind, update=None, **fields):
+        accepted = await self.world.fleet.submit(self.id, Command.of(Kind(kind), **fields), Update.parse(update or {}))
+        return accepted.job_id
+
+    async def attempt(self, kind, update=None, **fields):
+        return await self.world.fleet.wait(await self.submit(kind, update, **fields))
+
+    async def do(self, kind, update=None, **fields):
+        job = await self.attempt(kind, update, **fields)
+        assert job.status == "complete", job.error
+        return job
+
+    async def signal(self, name, *arguments):
+        await self.world.temporal.start_workflow(
+            "CustomerWorkflow",
+            id=str(self.id),
+            task_queue="provisioning",
+            start_signal=name,
+            start_signal_args=arguments,
+        )
+
+    async def image(self, behaviour, **options):
+        await self.world.stack.set_image("*", behaviour, customer=self.id, **options)
+
+    async def box(self):
+        return await self.world.fleet.status(self.id)
+
+    async def status(self):
+        return (await self.box()).status
+
+    async def jobs(self):
+        return await self.world.fleet.jobs(self.id, 10_000)
+
+    async def ended_jobs(self, count, seconds=60):
+        """Waits until there are exactly `count` jobs, all ended."""
+
+        async def ended():
+            return [job.completed_at is not None for job in await self.jobs()]
+
+        await eventually(ended, [True] * count, seconds)
+        return await self.jobs()
+
+    async def progress(self, text):
+        async def reported():
+            return any(text in (job.progress or "") for job in await self.jobs())
+
+        await eventually(reported)
+
+    async def get(self, path=""):
+        group = {"deployments": "/apis/apps/v1", "networkpolicies": "/apis/networking.k8s.io/v1"}
+        root = group.get(path.partition("/")[0], "/api/v1")
+        return await self.world.api.get(f"{root}/namespaces/{self.namespace}/{path}".rstrip("/"))
+
+    async def pods(self):
+        return (await self.get("pods"))["items"]
+
+    async def pod(self):
+        """The one pod, which must be ready."""
+        (pod,) = await self.pods()
+        assert {"type": "Ready", "status": "True"}.items() <= next(
+            c for c in pod["status"]["conditions"] if c["type"] == "Ready"
+        ).items()
+        assert "deletionTimestamp" not in pod["metadata"]
+        return pod
+
+    async def pod_uid(self):
+        return (await self.pod())["metadata"]["uid"]
+
+    async def secret(self):
+        return {
+            key: b64decode(value).decode() for key, value in (await self.get("secrets/openclaw-config"))["data"].items()
+        }
+
+    async def live_tokens(self):
+        rows = await self.world.sql(
+            "SELECT id FROM proxy_tokens WHERE customer_id = $1 AND revoked_at IS NULL", self.id
+        )
+        return [row["id"] for row in rows]
+
+    async def proxy_serves(self, token=None):
+        headers = {"Authorization": f"Bearer {token or (await self.secret())['KIMI_API_KEY']}"}
+        async with httpx.AsyncClient(base_url=self.world.stack.url("token-proxy")) as http:
+            body = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
+            return (await http.post("/v1/chat/completions", headers=headers, json=body)).is_success
+
+    async def assert_is(self, status, tier=None, model=None):
+        """Postgres, the cluster and the proxy's table all agree on this state."""
+        box = await self.box()
+        assert box.status == status, box
+        if status in ("destroyed", "pending"):
+            assert await self.get() is None
+            assert await self.live_tokens() == []
+            return
+        tier, model = tier or box.tier, model or box.model
+        (subscription,) = await self.world.sql(
+            "SELECT s.* FROM subscriptions s JOIN boxes b ON b.subscription_id = s.id WHERE b.id = $1",
+            box.box_id,
+        )
+        quota = await self.get("resourcequotas/tier-limits")
+        assert (box.tier, subscription["tier"], quota["spec"]["hard"]["limits.cpu"]) == (
+            tier,
+            tier,
+            CPU_LIMITS[tier],
+        )
+        assert (box.model, (await self.secret())["OPENCLAW_MODEL"]) == (model, model)
+        if status == "suspended":
+            assert await self.pods() == []
+            assert subscription["status"] == "suspended"
+            return
+        pod, deployment = await self.pod(), await self.get("deployments/openclaw-gateway")
+        assert pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] == CPU_LIMITS[tier]
+        assert (
+            deployment["spec"]["template"]["metadata"]["annotations"].items() <= pod["metadata"]["annotations"].items()
+        )
+        assert len(await self.live_tokens()) == 1
+        assert await self.proxy_serves()
+
+    @asynccontextmanager
+    async def never_two_pods(self):
+        """Replays every pod event of the block from the API server's own log of them."""
+        before = await self.get("pods")
+        yield
+        present, path = (
+            {pod["metadata"]["uid"] for pod in before["items"]},
+            f"/api/v1/namespaces/{self.namespace}/pods",
+        )
+        query = {
+            "watch": "true",
+            "resourceVersion": before["metadata"]["resourceVersion"],
+            "timeoutSeconds": 1,
+        }
+        async with self.world.api.open("GET", path, query=query) as response:
+            events = [json.loads(line) async for line in response.content]
+        assert events
+        for event in events:
+            pod = event["object"]
+            ended = event["type"] == "DELETED" or pod["status"]["phase"] in ("Succeeded", "Failed")
+            (present.discard if ended else present.add)(pod["metadata"]["uid"])
+            assert len(present) <= 1

@@ -1,0 +1,13 @@
+"""What the worker and a replay have in common."""
+
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from workflows.customer import CustomerWorkflow
+
+WORKFLOWS = (CustomerWorkflow,)
+
+
+def sandbox() -> SandboxedWorkflowRunner:
+    # These modules keep no state, and importing them again for each run costs more than the run itself.
+    ours = ("workflows", "activities", "domain", "pydantic", "pydantic_core")
+    return SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules(*ours))

@@ -1,0 +1,58 @@
+"""How activities are run: every timeout and retry policy."""
+
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import FailureError, is_cancelled_exception
+
+Result = TypeVar("Result")
+Activity = Callable[[Any, Any], Coroutine[Any, Any, Result]]
+
+_LOCAL_TIMEOUT = timedelta(seconds=8)
+_SHORT_TIMEOUT = timedelta(seconds=30)
+# A wait keeps its own deadline, which stands still during an outage.
+_LONG_TIMEOUT = timedelta(hours=2)
+_HEARTBEAT_TIMEOUT = timedelta(seconds=15)
+_ONCE = RetryPolicy(maximum_attempts=1)
+_UNTIL_IT_WORKS = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=10))
+
+
+async def try_locally(activity: Activity[Result], message: object, summary: str) -> Result | None:
+    """One attempt with no round trip to Temporal. Local retries would add to the history all through an outage."""
+    try:
+        return await workflow.execute_local_activity_method(
+            activity, message, summary=summary, start_to_close_timeout=_LOCAL_TIMEOUT, retry_policy=_ONCE
+        )
+    except FailureError as error:
+        if is_cancelled_exception(error):
+            raise
+        return None
+
+
+async def run_short(activity: Activity[Result], message: object, summary: str) -> Result:
+    """For an activity that takes milliseconds, and returns something."""
+    result = await try_locally(activity, message, summary)
+    if result is not None:
+        return result
+    return await workflow.execute_activity_method(
+        activity,
+        message,
+        summary=summary,
+        start_to_close_timeout=_SHORT_TIMEOUT,
+        retry_policy=_UNTIL_IT_WORKS,
+    )
+
+
+async def run_long(activity: Activity[Result], message: object, summary: str) -> Result:
+    """For an activity that heartbeats."""
+    return await workflow.execute_activity_method(
+        activity,
+        message,
+        summary=summary,
+        start_to_close_timeout=_LONG_TIMEOUT,
+        heartbeat_timeout=_HEARTBEAT_TIMEOUT,
+        retry_policy=_UNTIL_IT_WORKS,
+    )
