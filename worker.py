@@ -44,7 +44,7 @@ def _log_wait(attempt: RetryCallState) -> None:
 async def _prepare(database: Database, proxy: TokenProxy) -> tuple[Client, Recovery]:
     await asyncio.to_thread(migrate, secret("DATABASE_URL"))
     client = await temporal.connect()
-    await temporal.register_search_attributes(client)
+    await temporal.require_search_attributes(client)
     recovery = Recovery(database, temporal.Workflows(client), proxy)
     # Before any new run starts, so that signals left in terminated runs keep their place in line.
     await recovery.revive_workflows()

@@ -37,22 +37,26 @@ async def connect(*, lazy: bool = False) -> Client:
         return await Client.connect(**config, data_converter=pydantic_data_converter, lazy=lazy)
 
 
-async def register_search_attributes(client: Client) -> None:
-    """Without them every workflow would stall at its first status."""
+async def add_search_attributes(client: Client) -> None:
     for name in SEARCH_ATTRIBUTES:
         request = AddSearchAttributesRequest(
             namespace=client.namespace, search_attributes={name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD}
         )
-        # Temporal Cloud refuses this call; there, the count below is what tells.
+        # It may exist already, and Temporal Cloud refuses this call.
         with suppress(RPCError):
             await client.operator_service.add_search_attributes(request)
-        with reaching():
-            try:
-                await client.count_workflows(f"{name} = 'none'")
-            except RPCError as error:
-                if error.status is not RPCStatusCode.INVALID_ARGUMENT:
-                    raise
-                raise Outage(f"Temporal lacks the Keyword search attribute {name}; add it") from error
+
+
+async def require_search_attributes(client: Client) -> None:
+    """Without them every workflow would stall at its first status."""
+    await add_search_attributes(client)
+    with reaching():
+        try:
+            await client.count_workflows(" AND ".join(f"{name} = 'none'" for name in SEARCH_ATTRIBUTES))
+        except RPCError as error:
+            if error.status is not RPCStatusCode.INVALID_ARGUMENT:
+                raise
+            raise Outage(f"Temporal lacks the Keyword search attributes {SEARCH_ATTRIBUTES}; add them") from error
 
 
 class Workflows:

@@ -39,9 +39,9 @@ class Accepted:
 
 
 class Fleet:
-    def __init__(self, database: Database, keys: KeyRing, actor: str) -> None:
+    def __init__(self, database: Database, keys: KeyRing, actor: str, workflows: "Workflows | None" = None) -> None:
         self.database, self.keys, self._actor = database, keys, actor
-        self._workflows: Workflows | None = None
+        self._workflows = workflows
 
     @classmethod
     @asynccontextmanager

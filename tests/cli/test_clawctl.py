@@ -1,0 +1,89 @@
+import json
+import sys
+from uuid import uuid4
+
+import pytest
+
+from tests.world import bot_token, clawctl, run
+
+
+async def test_an_import_is_all_or_nothing_and_names_each_bad_row(world, customer, tmp_path):
+    file, token, own_id = tmp_path / "customers.csv", bot_token(), uuid4()
+    good = f"id,email,telegram_user_ids,bot_token\n{own_id},{own_id}@example.com,1111,{token}\n"
+    bad = [f",{customer.email.upper()},1111,{bot_token()}", f",x{own_id}@example.com,1111,{token}", ",nobody,x,y"]
+    file.write_text(good + "\n".join(bad))
+    ran = await clawctl("customer", "import", file)
+    assert ran.code == 1
+    assert [line.split(":")[0] for line in ran.err.splitlines()[1:]] == ["line 3", "line 4", "line 5"]
+    assert token not in ran.err
+    assert await world.sql("SELECT FROM customers WHERE id = $1", own_id) == []
+
+    file.write_text(good)
+    assert (await clawctl("customer", "import", file, "--json")).json["customer_ids"] == [str(own_id)]
+
+
+async def test_bad_input_gets_one_line_and_changes_nothing(customer):
+    cases = {
+        ("status", "nobody@example.com"): "no customer is known as",
+        ("status", "cus_AbC"): "neither a customer id",
+        ("provision", customer.id, "--tier", "huge"): "'starter', 'pro' or 'team'",
+        ("provision", customer.id): "needs a tier",
+        ("resize", customer.id): "Missing option '--tier'",
+        ("suspend", customer.id): "the box is pending",
+        ("update", customer.id, "--bot-token-file", "-"): "BotFather",
+        ("update", customer.id, "--bot-token-file", customer.bot_token): "takes a file",
+        ("update", customer.id, "--telegram-user", "@name"): "plain digits",
+        ("list", "--status", "asleep"): "unknown status",
+    }
+    for arguments, cause in cases.items():
+        ran = await clawctl(*arguments, stdin="not a token")
+        assert (ran.code > 0, ran.out, ran.err.count("\n")) == (True, "", 1), ran
+        assert cause in ran.err
+    assert (await customer.jobs(), await customer.status()) == ([], "pending")
+
+
+@pytest.mark.parametrize(("answer", "status"), [("", "pending"), ("n\n", "pending"), ("y\n", "destroyed")])
+async def test_destroy_asks_first(customer, answer, status):
+    ran = await clawctl("destroy", customer.email, stdin=answer)
+    assert (ran.code == 0, await customer.status()) == (status == "destroyed", status)
+
+
+async def test_a_failed_job_exits_non_zero_with_its_cause(customer):
+    await customer.image("oom")
+    ran = await clawctl("provision", customer.id, "--tier", "starter", "--json")
+    assert (ran.code, json.loads(ran.out)["status"]) == (1, "failed")
+    assert "out of memory" in ran.err
+
+
+async def test_list_jobs_and_replay_report_on_a_box(active):
+    listed = (await clawctl("list", "--status", "active", "--tier", "starter", "--json")).json
+    assert str(active.id) in [box["customer_id"] for box in listed]
+    assert "provision starter" in (await clawctl("jobs", active.id)).out
+    assert (await clawctl("replay", active.id, "--json")).json == {"replayed": 1, "failures": {}}
+
+
+async def test_the_shell_completes_tiers():
+    env = {"_CLAWCTL_COMPLETE": "complete_bash", "COMP_WORDS": "clawctl resize x --tier p", "COMP_CWORD": "4"}
+    assert (await clawctl(env=env)).out.split() == ["pro"]
+
+
+async def test_help_imports_no_heavy_library():
+    ran = await run(sys.executable, "-X", "importtime", "-m", "starter.cli", "--help")
+    imported = {line.rpartition("|")[2].strip() for line in ran.err.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"temporalio", "kubernetes", "asyncpg", "pydantic", "devstack"}
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        ({"CLAW_READY_SECONDS": "soon"}, "CLAW_READY_SECONDS"),
+        ({"CLAW_ENCRYPTION_KEYS_FILE": ""}, "set CLAW_ENCRYPTION_KEYS"),
+        ({"CLAW_CATALOG": "missing.yaml"}, "missing.yaml"),
+        ({"KUBECONFIG": "missing"}, "KUBECONFIG"),
+    ],
+)
+async def test_a_worker_with_bad_settings_does_not_start(stack, env, cause):
+    ran = await run(sys.executable, "-m", "worker", env=env)
+    assert ran.code == 1
+    assert cause in ran.err.splitlines()[-1]

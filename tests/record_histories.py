@@ -1,0 +1,51 @@
+"""Records histories from a running local stack: `python -m tests.record_histories LABEL`."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+from adapters.kube.api import KubeApi
+from devstack.stack import Stack
+from starter.client import Fleet
+from tests.world import World
+
+
+async def lifecycle(world):
+    customer = await world.active_customer()
+    await customer.signal("resiez")
+    await customer.image("slow-start", seconds=3, pods=1)
+    await customer.do("update", {"model": "other/model"})
+    await customer.image("slow-pull", seconds=600, pods=1)
+    await customer.submit("resize", tier="pro")
+    await customer.progress("image pull")
+    for kind in ("suspend", "reactivate", "destroy"):
+        await customer.do(kind)
+    return customer.workflow
+
+
+async def failures(world):
+    customer = await world.customer()
+    await world.stack.set_proxy_faults(fail=2)
+    await customer.do("provision", tier="starter")
+    await customer.image("crash", pods=1)
+    await customer.attempt("resize", tier="team")
+    return customer.workflow
+
+
+async def main(label):
+    async with Fleet.open("test") as fleet, KubeApi.connect() as api:
+        world = World(Stack(Path(os.environ["CLAW_DEV_DIR"])), fleet, api, (await fleet.workflows()).client)
+        for scenario in (lifecycle, failures):
+            handle = await scenario(world)
+            await asyncio.sleep(1)
+            document = {"workflow_id": handle.id, "history": (await handle.fetch_history()).to_json_dict()}
+            # Identities and sticky queue names hold the host's name.
+            text = re.sub(r'"\d+@[^"]*"', '"worker"', json.dumps(document, separators=(",", ":")))
+            Path(__file__).with_name("histories").joinpath(f"{label}-{scenario.__name__}.json").write_text(text + "\n")
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1]))

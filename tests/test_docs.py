@@ -1,0 +1,70 @@
+"""Runs every `sh` block of the manual, in order, against the stack."""
+
+import os
+import re
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+
+from domain.catalog import Catalog
+from tests.world import CLAWCTL, run
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    assert found, page
+    return found
+
+
+async def follow(page, customer, directory):
+    script = f"cd {directory}\n" + "".join(blocks(page, "sh"))
+    env = {"ID": str(customer.id), "PATH": f"{CLAWCTL.parent}:{os.environ['PATH']}"}
+    ran = await run("bash", "-euo", "pipefail", "-c", script, env=env)
+    assert ran.code == 0, ran.err
+    return ran.out
+
+
+async def test_commands(customer, tmp_path):
+    await follow("docs/commands.md", customer, tmp_path)
+    assert [job.status for job in await customer.ended_jobs(8)] == ["complete"] * 8
+
+
+async def test_manual_operations(customer, tmp_path):
+    await follow("docs/operations.md", customer, tmp_path)
+    jobs = await customer.ended_jobs(5)
+    assert [job.job_type for job in jobs] == ["provision", "resize", "suspend", "reactivate", "update"]
+    await customer.assert_is("active", "pro")
+
+
+@pytest.mark.disruptive
+@pytest.mark.parametrize("page", ["README.md", "docs/local-stack.md"])
+async def test_a_stack_by_hand_leaves_no_process_and_keeps_its_state(world, active, tmp_path, page):
+    pod, pids = await active.pod_uid(), [service.pid for service in await world.stack.status()]
+    await follow(page, active, tmp_path)
+    assert [pid for pid in pids if running(pid)] == []
+    await world.stack.up()
+    assert await active.pod_uid() == pod
+    await active.do("restart")
+
+
+def running(pid):
+    return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+
+
+def test_the_example_catalog_is_valid():
+    for block in blocks("docs/configuration.md", "yaml"):
+        assert Catalog.parse(yaml.safe_load(block)).tiers["pro"].cpu_limit == 1500
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], (page, anchor)

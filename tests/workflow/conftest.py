@@ -1,0 +1,95 @@
+"""The real workflow and job activities, on Temporal's time-skipping server and a database of their own."""
+
+import asyncio
+import sys
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from pydantic import SecretStr
+from temporalio import activity
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.testing import WorkflowEnvironment
+from temporalio.worker import Worker
+
+from activities.jobs import Jobs
+from activities.recovery import Recovery
+from activities.reporting import Reporter
+from adapters import temporal
+from adapters.keyring import KeyRing
+from adapters.postgres.database import Database
+from adapters.postgres.migrate import migrate
+from adapters.settings import Deadlines
+from adapters.telemetry import Metrics
+from domain.catalog import Catalog
+from domain.names import TASK_QUEUE
+from domain.readiness import DONE, Observation, Rollout
+from domain.work import Applied, Wait, Work
+from starter.client import Fleet
+from tests.world import World
+from workflows.runner import WORKFLOWS, sandbox
+
+CATALOG = Catalog.parse({"default_release": "r", "releases": {"r": {"image": "agent:1"}}})
+
+
+@dataclass
+class ScriptedCluster:
+    """Shows each observation of `script` in turn, taking a wait's whole time where one makes no progress."""
+
+    env: WorkflowEnvironment
+    script: list[Observation] = field(default_factory=list)
+
+    def _next(self):
+        return self.script.pop(0) if self.script else DONE
+
+    @activity.defn
+    async def apply(self, work: Work) -> Applied:
+        return Applied(rollout=Rollout(namespace="n", goal=work.goal), seen=self._next())
+
+    @activity.defn
+    async def wait(self, wait: Wait) -> Observation:
+        seen = self._next()
+        if not seen.phase.after(wait.phase):
+            left = wait.work.deadlines[wait.phase]
+            while left > 0:
+                activity.heartbeat()
+                await asyncio.sleep(0.03)
+                await self.env.sleep(min(left, 10))
+                left -= 10
+        return seen
+
+
+@pytest.fixture
+async def env():
+    binary = str(Path(sys.executable).with_name("temporal-test-server"))
+    async with await WorkflowEnvironment.start_time_skipping(
+        data_converter=pydantic_data_converter, test_server_existing_path=binary
+    ) as env:
+        await temporal.add_search_attributes(env.client)
+        yield env
+
+
+@pytest.fixture
+def cluster(env):
+    return ScriptedCluster(env)
+
+
+@pytest.fixture
+async def skipping(world, env, cluster):
+    """A world whose clock can be moved."""
+    async with world.scratch_database() as url, Database.open(SecretStr(url), 5) as database:
+        await asyncio.to_thread(migrate, SecretStr(url))
+        workflows, reporter = temporal.Workflows(env.client), Reporter(Metrics())
+        deadlines = Deadlines.model_construct().by_phase()
+        jobs = Jobs(database, CATALOG, deadlines, Recovery(database, workflows, proxy=None), reporter)
+        async with Worker(
+            env.client,
+            task_queue=TASK_QUEUE,
+            workflows=WORKFLOWS,
+            activities=[jobs.take_turn, jobs.record_signals, jobs.finish, cluster.apply, cluster.wait],
+            workflow_runner=sandbox(),
+            interceptors=[reporter],
+            max_heartbeat_throttle_interval=timedelta(milliseconds=1),
+        ):
+            yield World(world.stack, Fleet(database, KeyRing(), "test", workflows), world.api, env.client)
