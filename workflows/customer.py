@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import count
 
 from temporalio import workflow
 from temporalio.common import RawValue, SearchAttributeKey
@@ -20,7 +21,9 @@ with workflow.unsafe.imports_passed_through():
     from domain.work import Applied, Inbox, Outcome, Receipt, View, Wait, Work
     from workflows.steps import run_long, run_short, try_locally
 
-MAX_HISTORY_EVENTS = 1000
+_MAX_HISTORY_EVENTS = 1000
+# Local activities are not counted as history until their workflow task ends, however many it runs.
+_MAX_TURNS = 200
 _SIGNALS_PER_STEP = 200
 _PAUSE_AFTER_REFUSAL = timedelta(seconds=30)
 _WAITS = {
@@ -53,14 +56,14 @@ class CustomerWorkflow:
             self._customer_id = customer_id_of(workflow.info().workflow_id)
         except Refused as error:
             raise ApplicationError(str(error), type="Refused") from None
-        while True:
+        for turns in count():
             inbox = self._next_signals()
             turn = await run_short(Jobs.take_turn, inbox, _describe(inbox, "take the next job"))
             self._recorded(inbox, turn.receipt)
             self._show(turn.view)
             if self._inbox:
                 continue
-            if _history_is_long():
+            if turns > _MAX_TURNS or _history_is_long():
                 workflow.continue_as_new(memo={**workflow.memo(), SIGNALS_MEMO: self._signals_before})
             if turn.work:
                 await self._do(turn.work, turn.receipt.interruption)
@@ -149,7 +152,7 @@ async def _converge(work: Work, applied: Applied | None) -> Outcome:
 
 def _history_is_long() -> bool:
     info = workflow.info()
-    return info.is_continue_as_new_suggested() or info.get_current_history_length() > MAX_HISTORY_EVENTS
+    return info.is_continue_as_new_suggested() or info.get_current_history_length() > _MAX_HISTORY_EVENTS
 
 
 def _describe(inbox: Inbox, then: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from pydantic import SecretStr
 from temporalio import activity
+from temporalio.api.testservice.v1 import LockTimeSkippingRequest, UnlockTimeSkippingRequest
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Worker
@@ -51,13 +52,17 @@ class ScriptedCluster:
     async def wait(self, wait: Wait) -> Observation:
         seen = self._next()
         if not seen.phase.after(wait.phase):
-            left = wait.work.deadlines[wait.phase]
-            while left > 0:
-                activity.heartbeat()
-                await asyncio.sleep(0.03)
-                await self.env.sleep(min(left, 10))
-                left -= 10
+            await self._pass(wait.work.deadlines[wait.phase])
         return seen
+
+    async def _pass(self, seconds):
+        # A running activity holds a lock on the clock, beside the one that `sleep` lifts.
+        await self.env.client.test_service.unlock_time_skipping(UnlockTimeSkippingRequest())
+        for _ in range(int(seconds) // 10):
+            activity.heartbeat()
+            await asyncio.sleep(0.05)
+            await self.env.sleep(10)
+        await self.env.client.test_service.lock_time_skipping(LockTimeSkippingRequest())
 
 
 @pytest.fixture
