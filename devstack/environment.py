@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from devstack.home import Home
 from devstack.ports import HOST
 
-_REDIRECTING_PREFIXES = ("TEMPORAL_", "PG", "KUBERNETES_", "DATABASE_URL", "ETCD_")
+_REDIRECTING_PREFIXES = ("TEMPORAL_", "PG", "KUBERNETES_", "DATABASE_URL", "ETCD_", "MP_")
 _PROXIES = frozenset({"http_proxy", "https_proxy", "all_proxy", "grpc_proxy"})
 
 
@@ -25,6 +25,13 @@ def exports(home: Home, ambient: Mapping[str, str]) -> dict[str, str]:
         "CLAW_TOKEN_PROXY_URL": home.url("token-proxy"),
         "CLAW_TOKEN_PROXY_KEY_FILE": str(home.proxy_key),
         "CLAW_TEMPORAL_UI_URL": home.url("temporal-ui"),
+        "CLAW_STRIPE_URL": home.url("stripe"),
+        "CLAW_STRIPE_API_KEY_FILE": str(home.stripe_key),
+        "CLAW_STRIPE_WEBHOOK_SECRETS_FILE": str(home.stripe_webhook_secret),
+        "CLAW_SMTP_URL": f"smtp+insecure://{home.address('smtp')}",
+        "CLAW_MAIL_FROM": "OpenClaw <agents@example.com>",
+        "CLAW_MAILPIT_URL": home.url("mailpit"),
+        "CLAW_OPS_WEBHOOK_URL": home.url("ops-chat") + "/webhook",
         "PATH": os.pathsep.join([str(home.tools), *path]),
     }
     if any(name.lower() in _PROXIES for name in ambient):

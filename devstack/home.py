@@ -35,6 +35,7 @@ class Home:
         self.catalog = root / "catalog.yaml"
         self.kubeconfig = root / "kubeconfig"
         self.temporal_config = root / "temporal.toml"
+        self.ops_messages = self.data / "ops-chat.jsonl"
         self.credentials = root / "credentials"
         self.api_token = self.credentials / "api-token"
         self.api_users = self.credentials / "api-users.csv"
@@ -43,6 +44,8 @@ class Home:
         self.postgres_password = self.credentials / "postgres-password"
         self.proxy_key = self.credentials / "token-proxy-key"
         self.service_account_key = self.credentials / "service-account.key"
+        self.stripe_key = self.credentials / "stripe-api-key"
+        self.stripe_webhook_secret = self.credentials / "stripe-webhook-secret"
         self.tls_key = self.credentials / "tls.key"
         self._ports = root / "ports.json"
         self._programs = root / "programs"
@@ -62,6 +65,8 @@ class Home:
             self.encryption_keys: lambda: Fernet.generate_key().decode(),
             self.postgres_password: secrets.token_hex,
             self.proxy_key: secrets.token_hex,
+            self.stripe_key: lambda: f"sk_test_{secrets.token_hex()}",
+            self.stripe_webhook_secret: lambda: f"whsec_{secrets.token_hex()}",
             self.catalog: lambda: _CATALOG,
             self.temporal_config: lambda: "[profile.default]\n",
         }
@@ -90,7 +95,10 @@ class Home:
     def port(self, name: str) -> int:
         ports = self.ports()
         if name not in ports:
-            raise Refused(f"the local stack has no address named {name!r}; choose from {', '.join(ports)}")
+            raise Refused(
+                f"the local stack has no address named {name!r}, only {', '.join(ports)}; "
+                "`clawctl dev up` adds the services that an older directory lacks"
+            )
         return ports[name]
 
     def address(self, name: str) -> str:

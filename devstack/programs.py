@@ -18,6 +18,7 @@ PINS = (
     "etcd==3.4.16",
     "kubernetes-client==1.34.3",
     "kubernetes-server==1.34.3",
+    "mailpit==1.30.1",
     "postgresql==18.6",
     "temporalio-cli==1.7.0",
 )
@@ -70,7 +71,7 @@ class _Reporter(InstallerReporter):
     """Sums all downloads into one bar; rattler's own bars would go to stdout and break `--json`."""
 
     def __init__(self, progress: Progress) -> None:
-        self.task = progress.add_task("Fetching Temporal, Postgres and Kubernetes", total=None)
+        self.task = progress.add_task("Fetching Temporal, Postgres, Kubernetes and Mailpit", total=None)
         self._progress = progress
         self._received: dict[int, int] = {}
 

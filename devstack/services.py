@@ -1,11 +1,22 @@
 """Every service of the stack. A new one needs only an entry here."""
 
 from devstack.control_plane import APISERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER
+from devstack.home import Home
+from devstack.mailpit import MAILPIT
 from devstack.ports import HOST
 from devstack.postgres import POSTGRES
 from devstack.service import Service, answers, python_module
 from devstack.temporal import TEMPORAL
 from domain.errors import Refused
+
+
+def _serving(home: Home, name: str) -> dict[str, str]:
+    return {"CLAW_HTTP_HOST": HOST, "CLAW_HTTP_PORT": str(home.port(name)), "CLAW_LOG_FORMAT": "json"}
+
+
+def _stand_in(name: str, module: str) -> Service:
+    return Service(name, lambda home: python_module(module, home.root), answers(name, "/healthz"))
+
 
 NODE = Service(
     "node",
@@ -14,22 +25,20 @@ NODE = Service(
     needs=("apiserver",),
     env=lambda _: {"PYTHONUNBUFFERED": "1"},
 )
-TOKEN_PROXY = Service(
-    "token-proxy",
-    lambda home: python_module("devstack.token_proxy", home.root),
-    answers("token-proxy", "/healthz"),
-)
 WORKER = Service(
     "worker",
     lambda _: python_module("worker"),
     answers("worker", "/readyz"),
     needs=("apiserver", "postgres", "temporal"),
-    env=lambda home: {
-        "CLAW_HTTP_HOST": HOST,
-        "CLAW_HTTP_PORT": str(home.port("worker")),
-        "CLAW_LOG_FORMAT": "json",
-    },
+    env=lambda home: _serving(home, "worker"),
     stop_seconds=45,
+)
+BILLING = Service(
+    "billing",
+    lambda _: python_module("starter.cli", "serve", "billing"),
+    answers("billing", "/readyz"),
+    needs=("postgres", "temporal"),
+    env=lambda home: _serving(home, "billing"),
 )
 
 SERVICES = {
@@ -42,8 +51,12 @@ SERVICES = {
         NODE,
         POSTGRES,
         TEMPORAL,
-        TOKEN_PROXY,
+        MAILPIT,
+        _stand_in("token-proxy", "devstack.token_proxy"),
+        _stand_in("stripe", "devstack.stripe"),
+        _stand_in("ops-chat", "devstack.ops_chat"),
         WORKER,
+        BILLING,
     )
 }
 

@@ -3,8 +3,11 @@
 import asyncio
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -12,14 +15,16 @@ from uuid import UUID
 import aiohttp
 import platformdirs
 
-from devstack import environment, ports
+from devstack import environment, ops_chat, ports
 from devstack.home import Home
 from devstack.locks import locked
+from devstack.mailpit import Mail, read_mail
 from devstack.node.images import ImageFault
 from devstack.processes import Daemon, wait_until_reaped
 from devstack.programs import install_programs
 from devstack.service import Service
 from devstack.services import SERVICES, service_named
+from devstack.stripe.remote import StripeRemote
 from domain.errors import Refused
 
 _START_SECONDS = 90
@@ -42,6 +47,7 @@ class Stack:
     def __init__(self, directory: Path) -> None:
         self.directory = directory.expanduser().resolve()
         self._home = Home(self.directory)
+        self.stripe = StripeRemote(partial(self._control, "stripe"))
 
     async def up(self, without: Collection[str] = frozenset()) -> None:
         """Start whatever is not running, and wait for all of it. A failure stops what this call started."""
@@ -141,6 +147,16 @@ class Stack:
         """Replace the token proxy's faults; with no argument, clear them."""
         await self._control("token-proxy", "/faults", {"lose_replies": lose_replies, "fail": fail, "delay": delay})
 
+    async def mail(self, to: str | None = None) -> list[Mail]:
+        """The email that Mailpit has taken, oldest first."""
+        async with self._calling("mailpit") as http:
+            return await read_mail(http, to)
+
+    async def ops_messages(self) -> list[str]:
+        """The texts posted to the ops webhook, oldest first."""
+        self._home.require()
+        return ops_chat.read_messages(self._home)
+
     def _daemon(self, name: str) -> Daemon:
         return Daemon(self._home.run / f"{name}.json", self.log(name))
 
@@ -151,8 +167,8 @@ class Stack:
             for name in service.ports:
                 if name not in before or (self.pid(service.name) is None and not ports.is_free(before[name])):
                     after[name] = ports.pick_free(after.values())
-        if not before.items() <= after.items():
-            # Running services would keep calling the old address.
+        if before and before != after:
+            # Running services would keep calling an old address, or never learn a new one.
             await self._stop_all(SERVICES)
         self._home.assign_ports(after)
 
@@ -202,15 +218,20 @@ class Stack:
             await asyncio.sleep(0.1)
 
     async def _control(self, name: str, path: str, body: object) -> Any:
-        url = self.url(name) + path
+        async with self._calling(name) as http:
+            reply = await http.put(path, json=body, headers={"X-Internal-Key": self._home.proxy_key.read_text()})
+            if reply.status == HTTPStatus.CONFLICT:
+                raise Refused(await reply.text())
+            reply.raise_for_status()
+            return await reply.json()
+
+    @asynccontextmanager
+    async def _calling(self, name: str) -> AsyncIterator[aiohttp.ClientSession]:
+        url = self.url(name)
         if self.pid(name) is None:
             raise Refused(f"{name} is not running; run `clawctl dev start {name}`")
-        headers = {"X-Internal-Key": self._home.proxy_key.read_text()}
         try:
-            async with (
-                aiohttp.ClientSession(raise_for_status=True) as http,
-                http.put(url, json=body, headers=headers) as reply,
-            ):
-                return await reply.json()
+            async with aiohttp.ClientSession(url) as http:
+                yield http
         except aiohttp.ClientError as error:
-            raise Refused(f"{name} did not take the change: {error}; see {self.log(name)}") from error
+            raise Refused(f"the call to {name} failed: {error}; see {self.log(name)}") from error

@@ -1,55 +1,25 @@
 """`clawctl dev`: the local stack. Its modules load inside the commands, to keep `--help` quick."""
 
 import shlex
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
-from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal
 
 import typer
 
-from domain.errors import Refused
+from devstack.command_line import Directory, run, stack_in
+from devstack.command_line import needs_local_extra as needs_local_extra
+from starter.cli import dev_stripe
 from starter.cli.output import Json, emit, table
 
-if TYPE_CHECKING:
-    from devstack.stack import Stack
-
 app = typer.Typer(help="Run the whole system on this machine.", no_args_is_help=True)
+app.add_typer(dev_stripe.app, name="stripe")
 
-T = TypeVar("T")
-Directory = Annotated[
-    Path | None,
-    typer.Option("--dir", envvar="CLAW_DEV_DIR", help="The stack's directory."),
-]
 Name = Annotated[
     str,
     typer.Argument(
         metavar="NAME",
-        help="A service that `clawctl dev status` lists, such as worker, postgres, temporal or apiserver.",
+        help="A service that `clawctl dev status` lists, such as worker, billing, stripe, mailpit or ops-chat.",
     ),
 ]
-
-
-@contextmanager
-def needs_local_extra() -> Iterator[None]:
-    """Guards imports of `devstack`."""
-    if not all(find_spec(module) for module in ("platformdirs", "psutil", "rattler")):
-        raise Refused("the local stack needs the `local` extra: pip install 'openclaw-provisioner[local]'")
-    yield
-
-
-def _stack(directory: Path | None) -> "Stack":
-    with needs_local_extra():
-        from devstack.stack import Stack, default_directory
-
-    return Stack(directory or default_directory())
-
-
-def _run(work: Coroutine[Any, Any, T]) -> T:
-    import asyncio
-
-    return asyncio.run(work)
 
 
 @app.command()
@@ -61,24 +31,24 @@ def up(
     """Start whatever is not running, and return when all of it is ready."""
     from rich.console import Console
 
-    stack = _stack(directory)
+    stack = stack_in(directory)
     Console(stderr=True, quiet=as_json).print(
         f"Starting the local stack in {stack.directory}", markup=False, soft_wrap=True
     )
-    _run(stack.up())
-    web_ui = stack.url("temporal-ui")
+    run(stack.up())
+    web_ui, mailpit = stack.url("temporal-ui"), stack.url("mailpit")
     where = f" --dir {shlex.quote(str(stack.directory))}" if directory else ""
     emit(
         as_json,
-        {"directory": stack.directory, "node": node, "temporal_ui": web_ui},
-        f'Ready. Temporal Web UI: {web_ui}\nPoint this shell at it: eval "$(clawctl dev env{where})"',
+        {"directory": stack.directory, "node": node, "temporal_ui": web_ui, "mailpit": mailpit},
+        f'Ready. Temporal Web UI: {web_ui}\nMail: {mailpit}\nPoint this shell at it: eval "$(clawctl dev env{where})"',
     )
 
 
 @app.command()
 def env(directory: Directory = None, as_json: Json = False) -> None:
     """Print the lines that point a shell at the stack: eval "$(clawctl dev env)"."""
-    stack = _stack(directory)
+    stack = stack_in(directory)
     variables = stack.env()
     if as_json:
         emit(as_json, variables, None)
@@ -92,17 +62,17 @@ def env(directory: Directory = None, as_json: Json = False) -> None:
 @app.command()
 def down(directory: Directory = None, as_json: Json = False) -> None:
     """Stop every service. The data stays for the next `up`."""
-    stack = _stack(directory)
-    _run(stack.down())
+    stack = stack_in(directory)
+    run(stack.down())
     emit(as_json, {"directory": stack.directory}, f"Nothing is running in {stack.directory}.")
 
 
 @app.command()
 def kill(name: Name, directory: Directory = None, as_json: Json = False) -> None:
     """End a service with SIGKILL, as a crash would."""
-    stack = _stack(directory)
+    stack = stack_in(directory)
     pid = stack.pid(name)
-    _run(stack.kill(name))
+    run(stack.kill(name))
     emit(
         as_json,
         {"name": name, "pid": pid},
@@ -113,8 +83,8 @@ def kill(name: Name, directory: Directory = None, as_json: Json = False) -> None
 @app.command()
 def start(name: Name, directory: Directory = None, as_json: Json = False) -> None:
     """Start one service, and return when it is ready."""
-    stack = _stack(directory)
-    _run(stack.start(name))
+    stack = stack_in(directory)
+    run(stack.start(name))
     pid = stack.pid(name)
     emit(as_json, {"name": name, "pid": pid}, f"{name} is ready (pid {pid}).")
 
@@ -122,7 +92,7 @@ def start(name: Name, directory: Directory = None, as_json: Json = False) -> Non
 @app.command()
 def status(directory: Directory = None, as_json: Json = False) -> None:
     """Show each service's state and address."""
-    services = _run(_stack(directory).status())
+    services = run(stack_in(directory).status())
     rows = ((s.name, "ready" if s.ready else "not ready" if s.pid else "stopped", s.pid, s.url) for s in services)
     emit(as_json, services, table(("Service", "State", "PID", "Address"), rows))
 
@@ -144,7 +114,26 @@ def image(
     as_json: Json = False,
 ) -> None:
     """Make an image slow or broken on the simulated node, and list the rules in force."""
-    rules = _run(_stack(directory).set_image(image, behaviour, seconds=seconds, customer=customer, pods=pods))
+    rules = run(stack_in(directory).set_image(image, behaviour, seconds=seconds, customer=customer, pods=pods))
     rows = ((r.image, r.behaviour, r.seconds, r.customer, r.pods and r.pods - len(r.caught)) for r in rules)
     listing = table(("Image", "Behaviour", "Seconds", "Customer", "Pods left"), rows)
     emit(as_json, rules, listing if rules else "Every image behaves.")
+
+
+@app.command()
+def mail(
+    email: Annotated[str | None, typer.Argument(metavar="[EMAIL]", help="Only the mail to this address.")] = None,
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """List the email that was sent, oldest first."""
+    messages = run(stack_in(directory).mail(to=email))
+    listing = table(("Time", "To", "Subject"), ((m.time, m.to, m.subject) for m in messages))
+    emit(as_json, messages, listing if messages else "No mail.")
+
+
+@app.command()
+def alerts(directory: Directory = None, as_json: Json = False) -> None:
+    """List the messages that ops were sent, oldest first."""
+    texts = run(stack_in(directory).ops_messages())
+    emit(as_json, texts, table(("Alert",), ([text] for text in texts)) if texts else "No alerts.")

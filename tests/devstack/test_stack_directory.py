@@ -5,21 +5,9 @@ import sys
 import pytest
 
 from devstack import environment
-from devstack.home import Home
 from devstack.processes import Daemon
-from devstack.services import SERVICES
 from devstack.stack import Stack
 from domain.errors import Refused
-
-
-@pytest.fixture
-def home(tmp_path):
-    home = Home(tmp_path / "stack")
-    home.create()
-    home.furnish(tmp_path / "programs")
-    names = [name for service in SERVICES.values() for name in service.ports]
-    home.assign_ports({name: port for port, name in enumerate(names, 20_000)})
-    return home
 
 
 def test_credentials_are_private_and_outlast_a_second_up(home, tmp_path):

@@ -1,0 +1,87 @@
+"""What the Stripe stand-in remembers. Times are Unix seconds, as in Stripe's API."""
+
+import secrets
+import sqlite3
+from collections.abc import Iterator, MutableMapping
+from typing import Generic, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+Shape = Literal["current", "pre-basil"]
+Payment = Literal["paid", "trial", "delayed"]
+Record = TypeVar("Record", bound=BaseModel)
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(12)}"
+
+
+class Invoice(BaseModel):
+    id: str = Field(default_factory=lambda: new_id("in"))
+    status: Literal["open", "paid", "void"] = "open"
+    billing_reason: Literal["subscription_create", "subscription_cycle"]
+    created: int
+    amount: int
+    attempt_count: int = 0
+
+
+class Subscription(BaseModel):
+    """A subscription with its invoices, oldest first, and the checkout that made it."""
+
+    id: str = Field(default_factory=lambda: new_id("sub"))
+    customer_id: str
+    stripe_customer: str
+    shape: Shape
+    tier: str
+    status: str
+    created: int
+    period_start: int
+    period_end: int
+    invoices: list[Invoice] = []
+    session_id: str = Field(default_factory=lambda: new_id("cs_test"))
+    payment_status: Literal["paid", "unpaid", "no_payment_required"]
+    cancel_at: int | None = None
+    ended_at: int | None = None
+    cancellation_reason: str | None = None
+
+
+class Product(BaseModel):
+    tier: str
+    tokens_limit: int | None
+
+
+class Table(MutableMapping[str, Record], Generic[Record]):
+    """Records in the order of their first write: read from memory, written through to SQLite."""
+
+    def __init__(self, database: sqlite3.Connection, model: type[Record]) -> None:
+        self._database = database
+        self._name = model.__name__
+        database.execute(f"CREATE TABLE IF NOT EXISTS {self._name} (id TEXT PRIMARY KEY, body TEXT NOT NULL)")
+        rows = database.execute(f"SELECT id, body FROM {self._name} ORDER BY rowid")
+        self._records: dict[str, Record] = {key: model.model_validate_json(body) for key, body in rows}
+
+    def __getitem__(self, key: str) -> Record:
+        return self._records[key]
+
+    def __setitem__(self, key: str, record: Record) -> None:
+        self._database.execute(
+            f"INSERT INTO {self._name} VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET body = excluded.body",
+            (key, record.model_dump_json()),
+        )
+        self._records[key] = record
+
+    def __delitem__(self, key: str) -> None:
+        self._database.execute(f"DELETE FROM {self._name} WHERE id = ?", (key,))
+        del self._records[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._records)
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+
+def open_database(path: str) -> sqlite3.Connection:
+    database = sqlite3.connect(path, isolation_level=None)
+    database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF")
+    return database

@@ -1,0 +1,134 @@
+"""`clawctl dev stripe`: what customers and their banks would do at Stripe."""
+
+import os
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from uuid import UUID
+
+import typer
+
+from devstack.command_line import Directory, run, stack_in
+from starter.cli.output import Json, emit
+from starter.cli.session import TIERS, Who, with_customer
+
+if TYPE_CHECKING:
+    from devstack.stripe.remote import Outcome, StripeRemote
+
+app = typer.Typer(help="Act as a customer at the Stripe stand-in.", no_args_is_help=True)
+
+Tier = Annotated[str, typer.Option(metavar="T", autocompletion=TIERS, help="Any name; an unknown one has no limit.")]
+Subscription = Annotated[str | None, typer.Option(metavar="S", help="Default: the newest that has not ended.")]
+Webhook = Annotated[bool, typer.Option("--webhook/--no-webhook", help="Whether to send the events.")]
+
+
+def _act(
+    who: str,
+    directory: Path | None,
+    as_json: bool,
+    action: Callable[["StripeRemote", UUID], Coroutine[Any, Any, "Outcome"]],
+) -> None:
+    stack = stack_in(directory)
+    try:
+        customer_id = UUID(who)
+    except ValueError:
+        # The email is looked up in this stack's database, wherever the shell points.
+        for name in stack.conflicting_variables():
+            del os.environ[name]
+        os.environ.update(stack.env())
+        outcome = with_customer(who, lambda _, found: action(stack.stripe, found))
+    else:
+        outcome = run(action(stack.stripe, customer_id))
+    subscription_id = outcome["subscription_id"]
+    kinds = ", ".join(event["type"] for event in outcome["events"])
+    emit(as_json, {"subscription_id": subscription_id}, f"{subscription_id}: {kinds or 'no change'}")
+
+
+@app.command()
+def checkout(
+    who: Who,
+    tier: Tier,
+    payment: Annotated[Literal["paid", "trial", "delayed"], typer.Option(help="How the customer pays.")] = "paid",
+    shape: Annotated[Literal["current", "pre-basil"], typer.Option(help="The API's shape.")] = "current",
+    webhook: Webhook = True,
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """Start a subscription, and print its id as JSON."""
+    _act(who, directory, True, lambda stripe, id_: stripe.checkout(id_, tier, payment, shape, deliver=webhook))
+
+
+@app.command()
+def change(
+    who: Who,
+    tier: Tier,
+    subscription: Subscription = None,
+    webhook: Webhook = True,
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """Move a subscription to another tier, and print its id as JSON."""
+    _act(who, directory, True, lambda stripe, id_: stripe.change(id_, tier, subscription=subscription, deliver=webhook))
+
+
+@app.command()
+def fail(
+    who: Who,
+    subscription: Subscription = None,
+    webhook: Webhook = True,
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """Fail one attempt at the open invoice, or else at a renewal that starts now."""
+    _act(who, directory, as_json, lambda stripe, id_: stripe.fail(id_, subscription=subscription, deliver=webhook))
+
+
+@app.command()
+def pay(
+    who: Who,
+    subscription: Subscription = None,
+    webhook: Webhook = True,
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """Pay the open invoice, or else a renewal that starts now."""
+    _act(who, directory, as_json, lambda stripe, id_: stripe.pay(id_, subscription=subscription, deliver=webhook))
+
+
+@app.command()
+def cancel(
+    who: Who,
+    reason: Annotated[
+        str | None, typer.Option(help="Default: payment_failed if it is overdue, else cancellation_requested.")
+    ] = None,
+    at_period_end: Annotated[bool, typer.Option("--at-period-end", help="Only schedule the cancellation.")] = False,
+    subscription: Subscription = None,
+    webhook: Webhook = True,
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """End a subscription."""
+    _act(
+        who,
+        directory,
+        as_json,
+        lambda stripe, id_: stripe.cancel(id_, reason, at_period_end, subscription=subscription, deliver=webhook),
+    )
+
+
+@app.command("status")
+def set_status(
+    who: Who,
+    status: Annotated[str, typer.Argument(metavar="STATUS", help="unpaid, paused, incomplete or any other word.")],
+    subscription: Subscription = None,
+    webhook: Webhook = True,
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """Put a subscription into any status."""
+    _act(
+        who,
+        directory,
+        as_json,
+        lambda stripe, id_: stripe.set_status(id_, status, subscription=subscription, deliver=webhook),
+    )
