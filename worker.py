@@ -1,20 +1,23 @@
 """The worker process: wiring and graceful shutdown."""
 
 import asyncio
-import signal
 import sys
-from collections.abc import Awaitable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 import structlog
-import uvloop
-from temporalio.client import Client
 from temporalio.worker import Worker
 from tenacity import RetryCallState, retry, retry_if_exception_type, wait_exponential
 
+from activities.billing import Billing
 from activities.converge import Converge
+from activities.health import Health
 from activities.jobs import Jobs
+from activities.notices import Notices
+from activities.outcomes import Outcomes
 from activities.recovery import Recovery
 from activities.reporting import Reporter
 from adapters import temporal
@@ -23,11 +26,15 @@ from adapters.keyring import KeyRing
 from adapters.kube.api import KubeApi
 from adapters.kube.boxes import Boxes
 from adapters.kube.watcher import Watcher
+from adapters.mail import Mailer, Templates
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
-from adapters.probes import serve_probes
-from adapters.settings import WorkerSettings, secret
-from adapters.telemetry import Metrics, configure_logging
+from adapters.probes import answers, serve_http
+from adapters.process import run_server
+from adapters.schedules import ensure_schedules
+from adapters.settings import WorkerSettings, optional_secret, secret
+from adapters.stripe import Stripe
+from adapters.telemetry import Metrics
 from adapters.token_proxy import TokenProxy
 from domain.errors import Outage, Refused
 from domain.names import TASK_QUEUE
@@ -36,60 +43,100 @@ from workflows.runner import WORKFLOWS, sandbox
 log = structlog.get_logger()
 
 
+@dataclass(frozen=True)
+class _Adapters:
+    database: Database
+    proxy: TokenProxy
+    stripe: Stripe
+    api: KubeApi
+    watcher: Watcher
+    workflows: temporal.Workflows
+
+
+async def _open(stack: AsyncExitStack, settings: WorkerSettings) -> _Adapters:
+    """Nothing is connected to yet, so an outage does not hide a bad setting."""
+    enter, stripe_key = stack.enter_async_context, optional_secret("CLAW_STRIPE_API_KEY")
+    api = await enter(KubeApi.connect())
+    return _Adapters(
+        await enter(Database.open(secret("DATABASE_URL"), settings.database_connections)),
+        await enter(TokenProxy.connect(str(settings.token_proxy_url), secret("CLAW_TOKEN_PROXY_KEY"))),
+        await enter(Stripe.connect(stripe_key, str(settings.stripe_url), settings.stripe_requests_per_second)),
+        api,
+        Watcher(api),
+        temporal.Workflows(await temporal.connect(lazy=True)),
+    )
+
+
+def _notices(database: Database, settings: WorkerSettings, report: Reporter) -> Notices:
+    templates, smtp, webhook = Templates(settings), *map(optional_secret, ("CLAW_SMTP_URL", "CLAW_OPS_WEBHOOK_URL"))
+    templates.check()
+    if settings.ops_email and not smtp:
+        raise Refused("CLAW_OPS_EMAIL needs CLAW_SMTP_URL")
+    if not smtp:
+        log.warning("customers get no email; set CLAW_SMTP_URL")
+    if not (webhook or settings.ops_email):
+        log.warning("alerts go only to the log; set CLAW_OPS_WEBHOOK_URL or CLAW_OPS_EMAIL")
+    mailer = Mailer(smtp, settings.mail_from) if smtp else None
+    return Notices(database, templates, mailer, webhook, settings.ops_email, report)
+
+
+def _activities(
+    to: _Adapters, settings: WorkerSettings, recovery: Recovery, report: Reporter
+) -> list[Callable[..., Any]]:
+    catalog, keys = read_catalog(settings.catalog), KeyRing()
+    keys.check()
+    jobs = Jobs(to.database, catalog, settings.by_phase(), recovery, report)
+    converge = Converge(to.database, keys, catalog, to.proxy, Boxes(to.api), to.watcher, report)
+    billing = Billing(to.database, to.stripe, to.workflows, catalog, settings, report)
+    health = Health(to.database, to.api, to.workflows, settings, report)
+    return [
+        *(jobs.take_turn, jobs.record_signals, converge.apply, converge.wait),
+        Outcomes(to.database, catalog, report).finish,
+        *(billing.review_billing, billing.compare_with_stripe, health.sweep, health.resolve_incidents),
+        _notices(to.database, settings, report).send_notices,
+    ]
+
+
 def _log_wait(attempt: RetryCallState) -> None:
     log.warning("waiting to start", error=str(attempt.outcome and attempt.outcome.exception()))
 
 
 @retry(retry=retry_if_exception_type(Outage), wait=wait_exponential(0.2, max=5), before_sleep=_log_wait)
-async def _prepare(database: Database, proxy: TokenProxy) -> tuple[Client, Recovery]:
+async def _prepare(to: _Adapters, settings: WorkerSettings, recovery: Recovery) -> None:
     await asyncio.to_thread(migrate, secret("DATABASE_URL"))
-    client = await temporal.connect()
-    await temporal.require_search_attributes(client)
-    recovery = Recovery(database, temporal.Workflows(client), proxy)
+    await temporal.require_search_attributes(to.workflows.client)
+    await ensure_schedules(to.workflows.client, settings, billing=to.stripe.configured)
     # Before any new run starts, so that signals left in terminated runs keep their place in line.
     await recovery.revive_workflows()
-    return client, recovery
-
-
-async def _answers(check: Awaitable[object]) -> bool:
-    with suppress(Exception):
-        return bool(await asyncio.wait_for(check, 2))
-    return False
 
 
 async def serve(settings: WorkerSettings) -> None:
     """Runs until it is cancelled."""
-    catalog, keys, metrics = read_catalog(settings.catalog), KeyRing(), Metrics()
-    keys.check()
     worker: Worker | None = None
 
     async def checks() -> dict[str, bool]:
+        polling = worker is not None and worker.is_running
         return {
-            "postgres": await _answers(database.ping()),
-            "kubernetes": watcher.synced,
-            "temporal": bool(worker and worker.is_running and await _answers(client.service_client.check_health())),
+            "postgres": await answers(to.database.ping()),
+            "kubernetes": to.watcher.synced,
+            "temporal": polling and await answers(to.workflows.client.service_client.check_health()),
         }
 
     async with AsyncExitStack() as stack:
-        enter = stack.enter_async_context
-        database = await enter(Database.open(secret("DATABASE_URL"), settings.database_connections))
-        proxy = await enter(TokenProxy.connect(str(settings.token_proxy_url), secret("CLAW_TOKEN_PROXY_KEY")))
-        api = await enter(KubeApi.connect())
-        watcher = Watcher(api)
-        stack.callback(asyncio.create_task(watcher.run()).cancel)
-        await enter(serve_probes(settings, metrics, checks))
-        client, recovery = await _prepare(database, proxy)
+        to, metrics = await _open(stack, settings), Metrics()
+        recovery, report = Recovery(to.database, to.workflows, to.proxy), Reporter(metrics)
+        activities = _activities(to, settings, recovery, report)
+        stack.callback(asyncio.create_task(to.watcher.run()).cancel)
+        await stack.enter_async_context(serve_http(settings, metrics, checks))
+        await _prepare(to, settings, recovery)
         stack.callback(asyncio.create_task(recovery.run()).cancel)
-        reporter = Reporter(metrics)
-        jobs = Jobs(database, catalog, settings.by_phase(), recovery, reporter)
-        converge = Converge(database, keys, catalog, proxy, Boxes(api), watcher)
         worker = Worker(
-            client,
+            to.workflows.client,
             task_queue=TASK_QUEUE,
             workflows=WORKFLOWS,
-            activities=[jobs.take_turn, jobs.record_signals, jobs.finish, converge.apply, converge.wait],
+            activities=activities,
             workflow_runner=sandbox(),
-            interceptors=[reporter],
+            interceptors=[report],
             # A wait is an idle coroutine, and must never be what makes another wait late.
             max_concurrent_activities=20_000,
             max_cached_workflows=500,
@@ -97,27 +144,16 @@ async def serve(settings: WorkerSettings) -> None:
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             graceful_shutdown_timeout=timedelta(seconds=settings.shutdown_seconds),
         )
-        await enter(worker)
+        await stack.enter_async_context(worker)
         log.info("worker started", task_queue=TASK_QUEUE)
         await asyncio.Future()
-
-
-async def _serve_until_signalled(settings: WorkerSettings) -> None:
-    serving = asyncio.create_task(serve(settings))
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
-    with suppress(asyncio.CancelledError):
-        await serving
-    log.info("worker stopped")
 
 
 def main() -> None:
     try:
         if sys.argv[1:]:
             raise Refused("the worker takes no arguments; it is configured by the environment")
-        settings = WorkerSettings.load()
-        configure_logging(settings)
-        uvloop.run(_serve_until_signalled(settings))
+        run_server("worker", WorkerSettings, serve)
     except Refused as error:
         sys.exit(f"error: {error}")
 

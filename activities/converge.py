@@ -8,10 +8,11 @@ from pydantic import SecretStr
 from temporalio import activity
 
 from activities.progress import reporting_progress
+from activities.reporting import Reporter
 from adapters.keyring import KeyRing
 from adapters.kube.boxes import Boxes
 from adapters.kube.watcher import Watcher
-from adapters.postgres import boxes, tokens
+from adapters.postgres import boxes, jobs, tokens
 from adapters.postgres.boxes import State
 from adapters.postgres.database import Database
 from adapters.token_proxy import TokenProxy
@@ -37,9 +38,10 @@ class Converge:
         proxy: TokenProxy,
         cluster: Boxes,
         watcher: Watcher,
+        report: Reporter,
     ) -> None:
         self._database, self._keys, self._catalog = database, keys, catalog
-        self._proxy, self._cluster, self._watcher = proxy, cluster, watcher
+        self._proxy, self._cluster, self._watcher, self._report = proxy, cluster, watcher, report
 
     @activity.defn
     async def apply(self, work: Work) -> Applied:
@@ -74,7 +76,7 @@ class Converge:
             if state.goal is Goal.GONE:
                 rollout = await self._remove(state)
             elif credentials := await self._credentials(state, work):
-                rollout = await self._put(state, credentials)
+                rollout = await self._put(state, credentials, work)
             state = await self._load(work.customer_id)
             if state.box == applied.box:
                 return rollout
@@ -95,9 +97,15 @@ class Converge:
             await tokens.store_proxy_token(db, self._keys, box, issued.token_id, issued.token)
         return None
 
-    async def _put(self, state: State, credentials: Credentials) -> Rollout:
+    async def _put(self, state: State, credentials: Credentials, work: Work) -> Rollout:
+        async def report_loss() -> None:
+            async with self._database.transaction() as db:
+                message = "the volume was gone, so the agent's data is lost and it has an empty one"
+                await jobs.add_note(db, work.job_id, message)
+                await self._report.alert(db, Cause.LOST_DATA, message, [state.box.customer_id])
+
         try:
-            rollout = await self._cluster.apply(state.box, render(state.box, credentials, self._catalog))
+            rollout = await self._cluster.apply(state.box, render(state.box, credentials, self._catalog), report_loss)
         except Refused:
             if state.box.goal is Goal.STOPPED:
                 await self._cluster.halt(state.box)

@@ -1,8 +1,8 @@
 """Keeps a slow step from being silent."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 from temporalio import activity
 
@@ -15,35 +15,50 @@ _BEAT_SECONDS = 2
 
 
 @asynccontextmanager
+async def _every_beat(action: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    async def beat() -> None:
+        await asyncio.sleep(_BEAT_SECONDS / 4)
+        while True:
+            await action()
+            await asyncio.sleep(_BEAT_SECONDS)
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()
+
+
+def heartbeating(details: Callable[[], str] = str) -> AbstractAsyncContextManager[None]:
+    async def heartbeat() -> None:
+        if not activity.info().is_local:
+            activity.heartbeat(details())
+
+    return _every_beat(heartbeat)
+
+
+@asynccontextmanager
 async def reporting_progress(database: Database, work: Work) -> AsyncIterator[Callable[[str], None]]:
     """Heartbeats with the last report, and copies each new one to the job, where `clawctl` reads it."""
-    latest = ""
+    latest = noted = ""
 
     def report(text: str) -> None:
         nonlocal latest
         latest = text
 
-    async def note(text: str) -> None:
+    async def note() -> None:
+        nonlocal noted
         # Progress is no reason to fail a step.
         with suppress(Outage):
-            if work.job_id:
+            if work.job_id and (text := latest) != noted:
                 async with database.connection() as db:
                     await jobs.note_progress(db, work.job_id, f"undoing: {text}" if work.restoring else text)
+                noted = text
 
-    async def beat() -> None:
-        noted = ""
-        while True:
-            await asyncio.sleep(_BEAT_SECONDS if noted else _BEAT_SECONDS / 4)
-            if not activity.info().is_local:
-                activity.heartbeat(latest)
-            if latest != noted:
-                await note(noted := latest)
-
-    beating = asyncio.create_task(beat())
     try:
-        yield report
+        async with heartbeating(lambda: latest), _every_beat(note):
+            yield report
     except Outage as error:
-        await note(f"retrying: {error}")
+        report(f"retrying: {error}")
+        await note()
         raise
-    finally:
-        beating.cancel()

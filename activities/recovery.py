@@ -1,12 +1,13 @@
 """Picks up what no workflow can: the work of workflows that were ended from outside, and of clients that died."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from adapters.postgres import boxes, jobs, recovery, tokens
+from adapters.postgres import boxes, jobs, outbox, recovery, tokens
 from adapters.postgres.database import Database
 from adapters.temporal import Workflows
 from adapters.token_proxy import TokenProxy
@@ -16,8 +17,18 @@ from domain.work import Inbox
 
 log = structlog.get_logger()
 _INTERVAL = timedelta(seconds=5)
+_OUTBOX_INTERVAL = timedelta(seconds=2)
 # Temporal's search index lags, and clocks differ.
 _OVERLAP = timedelta(minutes=5)
+
+
+async def _repeat(sweep: Callable[[], Awaitable[None]], interval: timedelta) -> None:
+    while True:
+        await asyncio.sleep(interval.total_seconds())
+        try:
+            await sweep()
+        except Exception as error:
+            log.warning("recovery will be retried", error=str(error), exc_info=not isinstance(error, Outage | Refused))
 
 
 class Recovery:
@@ -28,14 +39,17 @@ class Recovery:
         self._since: datetime | None = None
 
     async def run(self) -> None:
-        while True:
-            await asyncio.sleep(_INTERVAL.total_seconds())
-            for sweep in (self.revive_workflows, self._deliver_commands, self._revoke_late_strays):
-                try:
-                    await sweep()
-                except Exception as error:
-                    known = isinstance(error, Outage | Refused)
-                    log.warning("recovery will be retried", error=str(error), exc_info=not known)
+        sweeps = (self.revive_workflows, self._deliver_commands, self._revoke_late_strays)
+        await asyncio.gather(
+            *(_repeat(sweep, _INTERVAL) for sweep in sweeps), _repeat(self._start_outboxes, _OUTBOX_INTERVAL)
+        )
+
+    async def _start_outboxes(self) -> None:
+        """A notice is stored in a transaction, which cannot also start a workflow."""
+        async with self._database.connection() as db:
+            channels = await outbox.busy_channels(db)
+        for channel in channels:
+            await self._workflows.start_outbox(channel)
 
     async def revive_workflows(self) -> None:
         began = datetime.now(UTC)

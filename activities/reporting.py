@@ -1,15 +1,22 @@
 """What the worker tells ops."""
 
+from collections.abc import Collection
+from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 import structlog
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
+from adapters.postgres import incidents
+from adapters.postgres.database import Connection
 from adapters.postgres.jobs import Ended
 from adapters.telemetry import Metrics
 from domain.errors import Outage, Refused, redact
+from domain.fleet_work import HealthReport
+from domain.readiness import Cause
 
 log = structlog.get_logger()
 
@@ -23,9 +30,21 @@ class Reporter(Interceptor):
         self._metrics.job_seconds.labels(job.kind).observe(job.seconds)
         log.info(f"job {job.status}", job_id=job.id, job_type=job.kind, seconds=job.seconds, error=job.error)
 
-    def alert(self, cause: str, message: str) -> None:
+    async def alert(
+        self,
+        db: Connection,
+        cause: Cause,
+        message: str,
+        customer_ids: Collection[UUID] = (),
+        now: datetime | None = None,
+    ) -> None:
+        await incidents.alert(db, cause, redact(message), customer_ids, now)
         self._metrics.alerts.labels(cause).inc()
-        log.error("alert", cause=cause, message=message)
+        log.error("alert", cause=cause, message=message, customers=len(customer_ids))
+
+    def swept(self, report: HealthReport) -> None:
+        self._metrics.last_sweep.set_to_current_time()
+        log.info("health check done", **dict(report))
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
         return _Guard(next, self._metrics)

@@ -1,13 +1,16 @@
 """Settings, all from the environment: flags would show secrets to every process on the machine."""
 
 import os
+from datetime import timedelta
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import AnyHttpUrl, Field, SecretStr, ValidationError
+from pydantic import AnyHttpUrl, DirectoryPath, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from domain.billing import Policy
 from domain.errors import Refused
+from domain.inputs import Email
 from domain.model import explain
 from domain.readiness import Phase
 
@@ -65,7 +68,40 @@ class Deadlines(Settings):
         }
 
 
-class WorkerSettings(ServerSettings, Deadlines):
+class BillingSettings(Settings):
+    stripe_url: AnyHttpUrl = AnyHttpUrl("https://api.stripe.com")
+    stripe_requests_per_second: float = Field(10, gt=0)
+    failed_attempts: int = Field(3, ge=1)
+    past_due_days: float = Field(14, gt=0)
+    keep_data_days: float = Field(7, ge=0)
+    deletion_warning_days: float = Field(2, gt=0)
+    comparison_hours: float = Field(24, gt=0)
+    implausible_share: float = Field(0.1, ge=0, le=1)
+    implausible_count: int = Field(3, ge=0)
+
+    def policy(self) -> Policy:
+        days = (self.past_due_days, self.keep_data_days, self.deletion_warning_days)
+        return Policy(self.failed_attempts, *map(timedelta, days))
+
+
+class HealthSettings(Settings):
+    health_seconds: float = Field(300, ge=10)
+    health_failures: int = Field(3, ge=1)
+    quiet_seconds: float = Field(900, gt=0)
+
+
+class NoticeSettings(Settings):
+    mail_from: str | None = None
+    mail_templates: DirectoryPath | None = None
+    dashboard_url: AnyHttpUrl | None = None
+    ops_email: Email | None = None
+
+
+class WebhookSettings(ServerSettings):
+    webhook_age_seconds: int = Field(300, gt=0)
+
+
+class WorkerSettings(ServerSettings, Deadlines, BillingSettings, HealthSettings, NoticeSettings):
     catalog: Path
     token_proxy_url: AnyHttpUrl
     database_connections: int = Field(10, ge=2)

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 import structlog
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from adapters.settings import ServerSettings
 from domain.errors import redact
@@ -35,7 +35,7 @@ def configure_logging(settings: ServerSettings) -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
-    for chatty in ("httpx", "httpcore", "yoyo", "aiohttp.access"):
+    for chatty in ("httpx", "httpcore", "yoyo", "stripe", "aiohttp.access"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
     # It would repeat, with a traceback, each failure that the activity interceptor has logged.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
@@ -61,6 +61,10 @@ class Metrics:
             ["type"],
             buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600),
             registry=registry,
+        )
+        self.webhooks = Counter("claw_webhooks", "Stripe events, by our answer.", ["status"], registry=registry)
+        self.last_sweep = Gauge(
+            "claw_last_sweep_timestamp_seconds", "When this worker last finished a health check.", registry=registry
         )
         self.alerts = Counter("claw_alerts", "Alerts to ops.", ["cause"], registry=registry)
         self.step_failures = Counter(

@@ -8,13 +8,15 @@ from uuid import UUID
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.client import Client, WorkflowExecution
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
-from domain.commands import WAKE, Command, read_signal
+from domain.commands import WAKE, Command, Kind, read_signal
 from domain.errors import Outage, one_line
-from domain.names import CUSTOMER_WORKFLOW, SEARCH_ATTRIBUTES, SIGNALS_MEMO, TASK_QUEUE
+from domain.fleet_work import Channel
+from domain.names import CUSTOMER_WORKFLOW, OUTBOX_WORKFLOW, SEARCH_ATTRIBUTES, SIGNALS_MEMO, TASK_QUEUE
 from domain.work import Inbox
 
 _TIMEOUT = timedelta(seconds=5)
@@ -26,7 +28,8 @@ def reaching() -> Iterator[None]:
         yield
     # The SDK reports a failure to connect as a RuntimeError.
     except (RPCError, RuntimeError) as error:
-        raise Outage(f"Temporal is unreachable: {one_line(str(error), 160)}") from error
+        dump = "tonic::transport" in str(error)
+        raise Outage(f"Temporal is unreachable: {'cannot connect' if dump else one_line(str(error), 160)}") from error
 
 
 async def connect(*, lazy: bool = False) -> Client:
@@ -67,13 +70,31 @@ class Workflows:
 
     async def signal(self, customer_id: UUID, command: Command | None = None) -> None:
         """Starts the workflow if it is not running. With no command, only wakes it."""
+        await self._send(customer_id, command.kind if command else WAKE, [command.payload()] if command else [])
+
+    async def hint(self, customer_id: UUID, source: str) -> None:
+        """Stripe has news. `source` is only for whoever reads the history."""
+        await self._send(customer_id, Kind.BILLING, [{"source": source}])
+
+    async def _send(self, customer_id: UUID, name: str, arguments: list[object]) -> None:
         with reaching():
             await self.client.start_workflow(
                 CUSTOMER_WORKFLOW,
                 id=str(customer_id),
                 task_queue=TASK_QUEUE,
-                start_signal=command.kind if command else WAKE,
-                start_signal_args=[command.payload()] if command else [],
+                start_signal=name,
+                start_signal_args=arguments,
+                rpc_timeout=_TIMEOUT,
+            )
+
+    async def start_outbox(self, channel: Channel) -> None:
+        with reaching():
+            await self.client.start_workflow(
+                OUTBOX_WORKFLOW,
+                channel,
+                id=f"outbox-{channel}",
+                task_queue=TASK_QUEUE,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 rpc_timeout=_TIMEOUT,
             )
 

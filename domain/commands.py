@@ -27,6 +27,11 @@ class Kind(StrEnum):
     DESTROY = "destroy"
     RESTART = "restart"
     ROTATE_TOKEN = "rotate_token"
+    # The health check's own jobs, which no signal can ask for.
+    HEALTH_CHECK = "health_check"
+    REPAIR = "repair"
+    # A hint that Stripe has news. It gets no job; what billing then decides does.
+    BILLING = "billing"
     UNKNOWN = "unknown"
 
 
@@ -95,6 +100,8 @@ def read_signal(name: str, arguments: Sequence[bytes]) -> Command | None:
     """Turn any signal at all into a command, or into None if it only wakes the workflow. Never raises."""
     if name == WAKE:
         return None
+    if name == Kind.BILLING:
+        return Command(kind=Kind.BILLING)
     kind = Kind(name) if name in _PAYLOADS else Kind.UNKNOWN
     command_id = None
     try:

@@ -2,8 +2,10 @@
 
 import re
 
-# Telegram bot tokens, bearer credentials and passwords in URLs.
-_SECRETS = re.compile(r"\d{5,}(?::|%3A)[\w-]{24,}|(?<=Bearer )\S+|(?<=://)[^/\s:@]*:[^/\s]+(?=@)")
+# Telegram bot tokens, Stripe keys, bearer credentials and passwords in URLs.
+_SECRETS = re.compile(
+    r"\d{5,}(?::|%3A)[\w-]{24,}|\b(?:[sr]k_(?:live|test)|whsec)_\S+|(?<=Bearer )\S+|(?<=://)[^/\s:@]*:[^/\s]+(?=@)"
+)
 
 
 class Refused(Exception):

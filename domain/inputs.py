@@ -1,5 +1,7 @@
 """What people give us about a customer, and the rules it must meet."""
 
+import hashlib
+import json
 import re
 from typing import Annotated, Any, Literal, get_args
 from uuid import UUID
@@ -72,6 +74,11 @@ class SettingsChange(Input):
 
 class Update(SettingsChange):
     bot_token: BotToken | None = None
+
+    def checksum(self) -> str:
+        """Too short to give anything away."""
+        values = [self.given(), self.bot_token and self.bot_token.get_secret_value()]
+        return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:4]
 
 
 class NewCustomer(Update):

@@ -1,5 +1,6 @@
 """Every change of a box's state, as pure functions."""
 
+from typing import Any
 from uuid import UUID
 
 from domain.box import AgentSettings, Bot, Box, BoxStatus, Goal, Hold, Spec
@@ -11,12 +12,28 @@ from domain.model import Model
 _RESTORED_ON_FAILURE = (Kind.UPDATE, Kind.RESIZE)
 
 
+class Verdict(Model):
+    """What the health check found, and of which version of the box."""
+
+    version: int
+    problem: str | None
+
+
 class Order(Model):
     """A command with the parts that stay out of Temporal and out of the audit trail."""
 
     command: Command
     change: SettingsChange = SettingsChange()
     bot: Bot | None = None
+    verdict: Verdict | None = None
+    by_hand: bool = True
+    # Tells an update from another one that reuses its `command_id`.
+    checksum: str | None = None
+
+    def audited(self) -> dict[str, Any]:
+        """Which settings change, but not to what."""
+        changed = [*self.change.given(), *(["bot_token"] if self.bot else [])]
+        return self.command.payload() | ({"changed": changed, "checksum": self.checksum} if changed else {})
 
 
 class Context(Model):
@@ -36,7 +53,9 @@ def decide(box: Box, order: Order, context: Context) -> Box:
     if not box.managed and box.status.provisioned:
         raise Refused("another operator made this box, so it is left as it is")
     if command.kind is Kind.PROVISION:
-        return _provision(box, command, context)
+        return _provision(box, order, context)
+    if order.verdict:
+        return _judged(box, order.verdict)
     if command.kind is Kind.DESTROY and box.status is not BoxStatus.DESTROYED:
         return box.but(status=BoxStatus.DESTROYING, settled=False, proxy_token_id=None)
     if command.kind is Kind.UPDATE and box.status is BoxStatus.PENDING:
@@ -51,15 +70,24 @@ def decide(box: Box, order: Order, context: Context) -> Box:
 
 
 def _successor(box: Box, context: Context) -> Box:
-    return Box(id=context.new_box_id, customer_id=box.customer_id, spec=box.spec)
+    # Cancelling and paying again is no way round an abuse suspension.
+    return Box(id=context.new_box_id, customer_id=box.customer_id, spec=box.spec, holds=box.holds & {Hold.ADMIN})
 
 
-def _provision(box: Box, command: Command, context: Context) -> Box:
+def _judged(box: Box, verdict: Verdict) -> Box:
+    if box.version != verdict.version:
+        raise Refused("the box has changed since the health check saw it")
+    return box.but(status=BoxStatus.UNHEALTHY if verdict.problem else BoxStatus.ACTIVE, problem=verdict.problem)
+
+
+def _provision(box: Box, order: Order, context: Context) -> Box:
     if box.status.ended:
         box = _successor(box, context)
     elif box.status not in (BoxStatus.PENDING, BoxStatus.PROVISIONING):
         raise Refused(f"the customer already has a box, which is {box.status}; to change its tier, resize it")
-    tier = command.tier or box.spec.tier
+    if order.by_hand and box.status is BoxStatus.PENDING:
+        box = box.but(holds=frozenset())
+    tier = order.command.tier or box.spec.tier
     if tier is None:
         raise Refused("provision needs a tier: starter, pro or team")
     if box.spec.bot is None:
@@ -89,6 +117,8 @@ def _change(box: Box, order: Order, context: Context) -> Box:
             return box.but(spec=box.spec.but(restarts=box.spec.restarts + 1))
         case Kind.ROTATE_TOKEN:
             return box.but(proxy_token_id=None)
+        case Kind.REPAIR:
+            return box
     raise Refused(f"{order.command.kind} is not a command")
 
 
@@ -126,8 +156,7 @@ def fail(box: Box, cause: str) -> Box:
 
 
 def restorable(kind: Kind, box: Box, before: Spec) -> bool:
-    """A box that never ran has no good state, and the change may well be what mends it."""
-    return kind in _RESTORED_ON_FAILURE and box.has_run and box.spec != before
+    return kind in _RESTORED_ON_FAILURE and box.spec != before
 
 
 def restored_columns(stored: AgentSettings, failed: AgentSettings, good: AgentSettings) -> AgentSettings:

@@ -21,6 +21,8 @@ BOX_ANNOTATION = "openclaw/box"
 HASH_ANNOTATION = "openclaw/config-hash"
 GATEWAY = "openclaw-gateway"
 SECRET = "openclaw-config"
+QUOTA = "tier-limits"
+POLICY = "customer-isolation"
 VOLUME = "openclaw-state"
 GATEWAY_SELECTOR = f"app={GATEWAY},{MANAGED_BY}={MANAGER}"
 # The kubelet restarts a container that has not answered in this time. A cold start takes 35 s at 500m.
@@ -56,12 +58,12 @@ def render(box: Box, credentials: Credentials, catalog: Catalog) -> Manifests:
     return Manifests(
         namespace=_namespace(box),
         # One pod at most: two would fight over the Telegram bot.
-        quota=_object(box, "v1", "ResourceQuota", "tier-limits", spec={"hard": hard | {"pods": "1"}}),
+        quota=_object(box, "v1", "ResourceQuota", QUOTA, spec={"hard": hard | {"pods": "1"}}),
         policy=_object(
             box,
             "networking.k8s.io/v1",
             "NetworkPolicy",
-            "customer-isolation",
+            POLICY,
             spec=network_policy_spec(target),
         ),
         secret=_object(box, "v1", "Secret", SECRET, type="Opaque", data=data),
@@ -135,6 +137,7 @@ def _deployment_spec(box: Box, pod: Object, secret_data: dict[str, str]) -> Obje
         "replicas": int(box.goal is Goal.RUNNING),
         # The quota would refuse the second pod of a rolling update, which would then never finish.
         "strategy": {"type": "Recreate"},
+        "paused": False,
         "revisionHistoryLimit": 1,
         "selector": {"matchLabels": {"app": GATEWAY}},
         "template": {"metadata": metadata, "spec": pod},

@@ -1,6 +1,9 @@
 """Names that Temporal stores and that people type. Running workflows depend on them."""
 
 CUSTOMER_WORKFLOW = "CustomerWorkflow"
+HEALTH_WORKFLOW = "HealthWorkflow"
+COMPARISON_WORKFLOW = "BillingComparisonWorkflow"
+OUTBOX_WORKFLOW = "OutboxWorkflow"
 TASK_QUEUE = "provisioning"
 SEARCH_ATTRIBUTES = ("BoxStatus", "Tier")
 # How many signals the earlier runs of a chain received.

@@ -1,5 +1,6 @@
 """Reads from cluster objects how far a box is from its goal, and why."""
 
+import re
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
@@ -36,6 +37,13 @@ class Cause(StrEnum):
     DELETION_BLOCKED = "deletion blocked"
     NOT_READY = "not ready"
     REFUSED = "refused"
+    LOST_DATA = "lost data"
+    STALLED_JOB = "stalled job"
+    CLUSTER_UNREACHABLE = "cluster unreachable"
+    STRIPE_UNREACHABLE = "Stripe unreachable"
+    BILLING_DOUBT = "billing in doubt"
+    COMPARISON_STOPPED = "billing comparison stopped"
+    MAIL = "mail not sent"
 
 
 class Observation(Model):
@@ -59,6 +67,7 @@ class Rollout(Model):
 
 
 DONE = Observation(phase=Phase.DONE)
+_PASSING = r"^Some resources are remaining|remaining: kubernetes.io/pvc-protection in \d+ resource instances$"
 _PULL_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 
 
@@ -136,6 +145,14 @@ def observe_pod(pod: Object) -> Observation:
     return _observe_container(containers[0], pod["spec"]["containers"][0])
 
 
+def diagnose(deployment: Object, pods: Sequence[Object]) -> Observation:
+    """Why a Deployment has no ready pod."""
+    seen = [observe_pod(pod) for pod in pods if pod["status"].get("phase") not in ("Succeeded", "Failed")]
+    # A lost node's pod is soon replaced by one that cannot be scheduled, which is the same trouble.
+    seen.sort(key=lambda each: each.cause is not Cause.LOST_NODE)
+    return seen[0] if seen else _no_pod(deployment)
+
+
 def _observe_container(status: Object, spec: Object) -> Observation:
     state = status.get("state", {})
     waiting = state.get("waiting", {})
@@ -160,9 +177,11 @@ def _observe_container(status: Object, spec: Object) -> Observation:
 def observe_deletion(rollout: Rollout, namespace: Object | None) -> Observation:
     if namespace is None or namespace["metadata"]["uid"] != rollout.uid:
         return DONE
-    blockers = [c["message"] for c in namespace.get("status", {}).get("conditions", ()) if c["status"] == "True"]
-    blockers.sort(key=lambda message: "finalizer" not in message)
-    blockers[:0] = [f"finalizer {name}" for name in namespace["metadata"].get("finalizers", ())]
+    conditions = [c for c in namespace.get("status", {}).get("conditions", ()) if c["status"] == "True"]
+    # Every deletion passes through content that remains, and through the volume's own finalizer.
+    passing = [c["message"] for c in conditions if re.search(_PASSING, c["message"])]
+    blockers = [f"finalizer {name}" for name in namespace["metadata"].get("finalizers", ())]
+    blockers += [c["message"] for c in conditions if c["message"] not in passing]
     if blockers:
-        return _seen(Phase.DELETING, "; ".join(blockers), Cause.DELETION_BLOCKED)
-    return _seen(Phase.DELETING, f"namespace {rollout.namespace} is terminating")
+        return _seen(Phase.DELETING, "; ".join(blockers + passing), Cause.DELETION_BLOCKED)
+    return _seen(Phase.DELETING, "; ".join([f"namespace {rollout.namespace} is terminating", *passing[:1]]))

@@ -31,6 +31,13 @@ class Receipt(Model):
     signals_recorded: int
     # Why the work in hand should stop waiting, if it should.
     interruption: str | None = None
+    # Whether billing should look at Stripe now.
+    review: bool = False
+
+
+class Review(Model):
+    customer_id: UUID
+    now: datetime
 
 
 class Work(Model):

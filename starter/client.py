@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 from uuid import UUID, uuid4
 
 from adapters.keyring import KeyRing
-from adapters.postgres import boxes, customers, jobs, tokens
+from adapters.postgres import boxes, customers, health, incidents, jobs, tokens
 from adapters.postgres.customers import Job, Status
 from adapters.postgres.database import Database
+from adapters.postgres.incidents import Incident
 from adapters.settings import secret
 from domain import lifecycle
 from domain.commands import Command, JobStatus
 from domain.errors import Outage, Refused
+from domain.fleet_work import Comparison, ComparisonReport, HealthReport
 from domain.inputs import NewCustomer, SettingsChange, Update
 from domain.lifecycle import Order
 
@@ -34,6 +36,7 @@ class BadRows(Refused):
 @dataclass(frozen=True)
 class Accepted:
     job_id: UUID
+    repeat: bool = False
     # Why Temporal has not heard of the command yet. A worker will deliver it.
     delay: str | None = None
 
@@ -82,22 +85,23 @@ class Fleet:
     async def submit(self, customer_id: UUID, command: Command, update: Update | None = None) -> Accepted:
         """The command is accepted once Postgres has it, whatever then happens to Temporal or to this process."""
         command = command.but(command_id=command.command_id or str(uuid4()))
-        job_id = await self._store(customer_id, command, update or Update())
+        accepted = await self._store(customer_id, command, update or Update())
         try:
             await (await self.workflows()).signal(customer_id, command)
         except Outage as error:
-            return Accepted(job_id, delay=str(error))
-        return Accepted(job_id)
+            return replace(accepted, delay=str(error))
+        return accepted
 
-    async def _store(self, customer_id: UUID, command: Command, update: Update) -> UUID:
+    async def _store(self, customer_id: UUID, command: Command, update: Update) -> Accepted:
+        token = update.bot_token
+        bot = tokens.new_bot(token) if token else None
+        order = Order(command=command, change=SettingsChange(**update.given()), bot=bot, checksum=update.checksum())
         async with self.database.transaction() as db:
             await boxes.lock(db, customer_id)
-            if known := await jobs.find(db, customer_id, command.command_id):
-                if known[1] != command.kind:
-                    raise Refused(f"that command id was used for a {known[1]}; choose another")
-                return known[0]
-            bot = await tokens.store_bot(db, self.keys, customer_id, update.bot_token) if update.bot_token else None
-            order = Order(command=command, change=SettingsChange(**update.given()), bot=bot)
+            if earlier := await jobs.find(db, customer_id, order):
+                return Accepted(earlier, repeat=True)
+            if bot and token:
+                await tokens.store_bot(db, self.keys, customer_id, bot, token)
             # With commands ahead of it, only the workflow can know the state that this one will meet.
             if not await jobs.any_open(db, customer_id):
                 state = await boxes.load(db, customer_id)
@@ -105,7 +109,7 @@ class Fleet:
                 lifecycle.decide(state.box, order, context)
             job_id = await jobs.add(db, customer_id, order, self._actor, arrived=False)
             assert job_id, "the id was free, and the customer is locked"
-            return job_id
+            return Accepted(job_id)
 
     async def job(self, job_id: UUID) -> Job:
         async with self.database.connection() as db:
@@ -135,3 +139,23 @@ class Fleet:
     async def jobs(self, customer_id: UUID, limit: int) -> list[Job]:
         async with self.database.connection() as db:
             return await customers.jobs_of(db, customer_id, limit)
+
+    async def incidents(self, *, resolved_too: bool = False) -> list[Incident]:
+        async with self.database.connection() as db:
+            return await incidents.latest(db, resolved_too=resolved_too)
+
+    async def check_health(self) -> HealthReport:
+        """Also waits for the jobs that the check gives rise to."""
+        from adapters.schedules import run_health_check
+
+        report = await run_health_check((await self.workflows()).client)
+        async with self.database.connection() as db:
+            job_ids = await health.open_jobs_of(db, report.sweep_id)
+        for job_id in job_ids:
+            await self.wait(job_id)
+        return report
+
+    async def compare_with_stripe(self, *, force: bool = False) -> ComparisonReport:
+        from adapters.schedules import run_comparison
+
+        return await run_comparison((await self.workflows()).client, Comparison(force=force))

@@ -43,6 +43,8 @@ async def stack():
     for name in [name for name in os.environ if name.startswith("CLAW_") and name != "CLAW_CACHE_DIR"]:
         del os.environ[name]
     os.environ.update({f"CLAW_{phase}_SECONDS": str(seconds) for phase, seconds in DEADLINES.items()})
+    # Tests run the health check and the comparison themselves, and count each run.
+    os.environ.update(CLAW_HEALTH_SECONDS="1e9", CLAW_COMPARISON_HOURS="1e5", CLAW_STRIPE_REQUESTS_PER_SECOND="200")
     await stack.up()
     for name in stack.conflicting_variables():
         del os.environ[name]
@@ -64,6 +66,7 @@ async def _mended(request):
         stack = Stack(Path(os.environ[DIRECTORY]))
         await stack.up()
         await stack.set_proxy_faults()
+        await stack.stripe.set_faults()
 
 
 @pytest.fixture

@@ -165,6 +165,34 @@ class Customer:
         root = group.get(path.partition("/")[0], "/api/v1")
         return await self.world.api.get(f"{root}/namespaces/{self.namespace}/{path}".rstrip("/"))
 
+    async def lacks(self, path):
+        return await self.get(path) is None
+
+    async def incidents(self):
+        return [each.cause for each in await self.world.fleet.incidents() if self.id in each.customer_ids]
+
+    async def subjects(self):
+        return [message.subject for message in await self.world.stack.mail(to=self.email)]
+
+    async def stripe(self, action, *arguments, **options):
+        """Acts in Stripe, and waits until billing has done what follows from it."""
+        result = await getattr(self.world.stack.stripe, action)(self.id, *arguments, **options)
+        await self.settled()
+        return result
+
+    async def settled(self):
+        async def idle():
+            if await self.world.sql("SELECT FROM claw_stripe_links WHERE customer_id = $1", self.id):
+                # A query is answered only after the signals ahead of it have been handled.
+                await self.workflow.query("status")
+            busy = """
+                SELECT FROM claw_billing WHERE customer_id = $1 AND hints > reviewed
+                UNION ALL SELECT FROM claw_commands WHERE customer_id = $1
+            """
+            return not await self.world.sql(busy, self.id)
+
+        await eventually(idle)
+
     async def pods(self):
         return (await self.get("pods"))["items"]
 

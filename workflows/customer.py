@@ -11,19 +11,23 @@ from temporalio.common import RawValue, SearchAttributeKey
 from temporalio.exceptions import ApplicationError
 
 with workflow.unsafe.imports_passed_through():
+    from activities.billing import Billing
     from activities.converge import Converge
     from activities.jobs import Jobs
+    from activities.outcomes import Outcomes
+    from domain.box import Goal
     from domain.commands import SIGNALS, Command, read_signal
     from domain.errors import Refused
     from domain.inputs import customer_id_of
     from domain.names import CUSTOMER_WORKFLOW, SEARCH_ATTRIBUTES, SIGNALS_MEMO
-    from domain.readiness import Phase
-    from domain.work import Applied, Inbox, Outcome, Receipt, View, Wait, Work
+    from domain.readiness import Observation, Phase
+    from domain.work import Applied, Inbox, Outcome, Receipt, Review, View, Wait, Work
     from workflows.steps import run_long, run_short, try_locally
 
 _MAX_HISTORY_EVENTS = 1000
 # Local activities are not counted as history until their workflow task ends, however many it runs.
 _MAX_TURNS = 200
+_ROUNDS = 3
 _SIGNALS_PER_STEP = 200
 _PAUSE_AFTER_REFUSAL = timedelta(seconds=30)
 _WAITS = {
@@ -65,7 +69,9 @@ class CustomerWorkflow:
                 continue
             if turns > _MAX_TURNS or _history_is_long():
                 workflow.continue_as_new(memo={**workflow.memo(), SIGNALS_MEMO: self._signals_before})
-            if turn.work:
+            if turn.receipt.review:
+                await self._review_billing()
+            elif turn.work:
                 await self._do(turn.work, turn.receipt.interruption)
             elif turn.over:
                 return
@@ -82,15 +88,19 @@ class CustomerWorkflow:
             outcome = waited
         else:
             return
-        await run_short(Jobs.finish, outcome, f"{work}: {outcome.failure or 'done'}"[:150])
+        await run_short(Outcomes.finish, outcome, f"{work}: {outcome.failure or 'done'}"[:150])
         if outcome.refused and work.job_id is None:
             await self._rest(until=workflow.now() + _PAUSE_AFTER_REFUSAL)
 
     async def _listen_during(self, work: Work, converging: asyncio.Task[Outcome]) -> Outcome | None:
         """Record signals until the work ends or one of them ends it. None leaves the work to the next run."""
         try:
+            receipt = None
             while not _history_is_long():
-                await workflow.wait_condition(lambda: converging.done() or bool(self._inbox))
+                if receipt and receipt.review:
+                    await self._review_billing()
+                else:
+                    await workflow.wait_condition(lambda: converging.done() or bool(self._inbox))
                 if converging.done():
                     return converging.result()
                 inbox = self._next_signals()
@@ -100,7 +110,13 @@ class CustomerWorkflow:
                     return Outcome(work=work, interruption=receipt.interruption)
             return None
         finally:
+            # Nobody awaits a cancelled wait, and asyncio would log its error.
+            converging.add_done_callback(lambda task: task.cancelled() or task.exception())
             converging.cancel()
+
+    async def _review_billing(self) -> None:
+        review = Review(customer_id=self._customer_id, now=workflow.now())
+        await run_short(Billing.review_billing, review, "compare with Stripe")
 
     async def _rest(self, until: datetime | None) -> None:
         if until is None or until > workflow.now():
@@ -139,15 +155,26 @@ class CustomerWorkflow:
 
 
 async def _converge(work: Work, applied: Applied | None) -> Outcome:
-    applied = applied or await run_long(Converge.apply, work, f"{work}: apply, through any outage")
+    for rounds_left in reversed(range(_ROUNDS)):
+        applied = applied or await run_long(Converge.apply, work, f"{work}: apply, through any outage")
+        if applied.final:
+            return Outcome(work=work, seen=applied.seen)
+        seen = await _wait(work, applied)
+        if seen.phase is not Phase.DONE or work.goal is Goal.GONE or not rounds_left:
+            break
+        # The wait watched only the pod. Somebody may have changed the other objects meanwhile.
+        applied = await try_locally(Converge.apply, work, f"{work}: confirm")
+    return Outcome(work=work, seen=seen)
+
+
+async def _wait(work: Work, applied: Applied) -> Observation:
     seen = applied.seen
-    while applied.rollout and seen.phase is not Phase.DONE:
-        phase = seen.phase
+    while applied.rollout and (phase := seen.phase) is not Phase.DONE:
         summary = f"{work}: wait up to {work.deadlines[phase]:g}s for {_WAITS[phase]}"
         seen = await run_long(Converge.wait, Wait(work=work, rollout=applied.rollout, phase=phase), summary)
         if not seen.phase.after(phase):
-            return Outcome(work=work, seen=seen.but(phase=phase))
-    return Outcome(work=work, seen=seen)
+            return seen.but(phase=phase)
+    return seen
 
 
 def _history_is_long() -> bool:

@@ -3,8 +3,9 @@
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from workflows.customer import CustomerWorkflow
+from workflows.fleet import BillingComparisonWorkflow, HealthWorkflow, OutboxWorkflow
 
-WORKFLOWS = (CustomerWorkflow,)
+WORKFLOWS = (CustomerWorkflow, HealthWorkflow, BillingComparisonWorkflow, OutboxWorkflow)
 
 
 def sandbox() -> SandboxedWorkflowRunner:

@@ -18,6 +18,8 @@ _LONG_TIMEOUT = timedelta(hours=2)
 _HEARTBEAT_TIMEOUT = timedelta(seconds=15)
 _ONCE = RetryPolicy(maximum_attempts=1)
 _UNTIL_IT_WORKS = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=10))
+# For work that starts over at each attempt, against a rate limit.
+SPARINGLY = RetryPolicy(initial_interval=timedelta(seconds=2), backoff_coefficient=4, maximum_attempts=6)
 
 
 async def try_locally(activity: Activity[Result], message: object, summary: str) -> Result | None:
@@ -46,7 +48,9 @@ async def run_short(activity: Activity[Result], message: object, summary: str) -
     )
 
 
-async def run_long(activity: Activity[Result], message: object, summary: str) -> Result:
+async def run_long(
+    activity: Activity[Result], message: object, summary: str, retries: RetryPolicy = _UNTIL_IT_WORKS
+) -> Result:
     """For an activity that heartbeats."""
     return await workflow.execute_activity_method(
         activity,
@@ -54,5 +58,5 @@ async def run_long(activity: Activity[Result], message: object, summary: str) ->
         summary=summary,
         start_to_close_timeout=_LONG_TIMEOUT,
         heartbeat_timeout=_HEARTBEAT_TIMEOUT,
-        retry_policy=_UNTIL_IT_WORKS,
+        retry_policy=retries,
     )

@@ -17,6 +17,7 @@ from domain.manifests import MANAGER, Object
 
 _TIMEOUT_SECONDS = 15
 _WATCH_SECONDS = 60
+_ANY_JSON = "application/json, */*"
 _PAGE = 500
 _IRREGULAR_PLURALS = {"NetworkPolicy": "networkpolicies", "StorageClass": "storageclasses"}
 
@@ -72,6 +73,7 @@ class KubeApi:
         *,
         query: Mapping[str, object] | None = None,
         content_type: str = "application/json",
+        accept: str = _ANY_JSON,
         timeout: float = _TIMEOUT_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         with _reaching():
@@ -79,7 +81,7 @@ class KubeApi:
                 method,
                 path,
                 query_params=list((query or {}).items()),
-                header_params={"Content-Type": content_type, "Accept": "application/json, */*"},
+                header_params={"Content-Type": content_type, "Accept": accept},
                 auth_settings=["BearerToken"],
             )
             reply = await self._client.call_api(method, url, headers, body, _request_timeout=timeout)
@@ -134,10 +136,12 @@ class KubeApi:
             "PATCH", path_of(item), item, query=query, content_type="application/apply-patch+yaml"
         )
 
-    async def pages(self, path: str, **query: object) -> AsyncIterator[Object]:
+    async def pages(self, path: str, accept: Any = _ANY_JSON, **query: object) -> AsyncIterator[Object]:
         more: dict[str, object] | None = {}
         while more is not None:
-            page = await self.request("GET", path, query=query | more | {"limit": _PAGE})
+            page = await self.request("GET", path, query=query | more | {"limit": _PAGE}, accept=accept)
+            # An empty list of metadata comes as null.
+            page["items"] = page["items"] or []
             yield page
             more = {"continue": token} if (token := page["metadata"].get("continue")) else None
 

@@ -1,7 +1,7 @@
 """Writes a box's objects to the cluster."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from uuid import UUID
 
 import structlog
@@ -38,16 +38,20 @@ class Boxes:
     def __init__(self, api: KubeApi) -> None:
         self._api = api
 
-    async def apply(self, box: Box, manifests: Manifests) -> Rollout:
+    async def apply(self, box: Box, manifests: Manifests, on_lost_volume: Callable[[], Awaitable[None]]) -> Rollout:
         name = namespace_of(box.customer_id)
         found = await self._api.get(namespace_path(name))
         if found and not _belongs_to(found, [box.id]):
             raise _not_ours(name)
+        claim = await self._api.get(path_of(manifests.claim)) if found else None
+        if box.has_run and claim is None:
+            # Before an empty volume hides the loss.
+            await on_lost_volume()
         await self._api.apply(manifests.namespace)
         # No pod may exist before its quota and its policy. All are awaited, so that none lands after a retry's.
         results = await asyncio.gather(
             *(self._api.apply(item) for item in (manifests.quota, manifests.policy, manifests.secret)),
-            self._apply_claim(manifests.claim) if found else self._api.apply(manifests.claim),
+            self._apply_claim(manifests.claim, claim),
             return_exceptions=True,
         )
         for result in results:
@@ -62,9 +66,8 @@ class Boxes:
             config_hash=manifests.config_hash,
         )
 
-    async def _apply_claim(self, claim: Object) -> None:
+    async def _apply_claim(self, claim: Object, found: Object | None) -> None:
         """A claim's class is fixed and its size can only grow, and only where the class allows."""
-        found = await self._api.get(path_of(claim))
         if found is None:
             await self._api.apply(claim)
         elif _size(claim) > _size(found):

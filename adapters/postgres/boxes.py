@@ -1,10 +1,11 @@
 """The desired state of boxes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import UUID, uuid4
 
 from adapters.postgres.database import Connection
+from domain.billing import Funding
 from domain.box import AgentSettings, Box, BoxStatus, Goal, Spec, namespace_of
 from domain.errors import Refused
 from domain.work import RETENTION
@@ -27,6 +28,10 @@ class State:
     # The customer's boxes that are being destroyed. A new box has to wait for their namespace.
     leaving: tuple[UUID, ...] = ()
     next_purge: datetime | None = None
+    funding: Funding = field(default_factory=Funding)
+    # Stripe has news that billing has not looked at.
+    hinted: bool = False
+    review_at: datetime | None = None
 
     @property
     def goal(self) -> Goal:
@@ -40,9 +45,10 @@ async def lock(db: Connection, customer_id: UUID) -> None:
 
 
 async def load(db: Connection, customer_id: UUID) -> State:
-    row = await db.fetchrow(
+    (row,) = await db.fetch(
         f"""
         SELECT b.*, r.spec, b.activated_at IS NOT NULL AS has_run, r.id IS NOT NULL AS managed,
+            f.funding, f.hints > f.reviewed AS hinted, f.due_at,
             EXISTS (
                 SELECT FROM claw_bots WHERE bot_id = (r.spec #>> '{{bot,id}}')::bigint AND customer_id <> c.id
             ) AS bot_taken,
@@ -53,17 +59,25 @@ async def load(db: Connection, customer_id: UUID) -> State:
                 SELECT min(destroyed_at) + $2 FROM boxes
                 WHERE customer_id = c.id AND status = 'destroyed' AND purged_at IS NULL
             ) AS next_purge
-        FROM (SELECT $1::uuid AS id) c, {CURRENT_BOX} LEFT JOIN claw_revisions r ON r.id = b.revision_id
+        FROM (SELECT $1::uuid AS id) c LEFT JOIN {CURRENT_BOX} ON true
+        LEFT JOIN claw_revisions r ON r.id = b.revision_id LEFT JOIN claw_billing f ON f.customer_id = c.id
         """,
         customer_id,
         RETENTION,
     )
-    if row is None:
-        return State(Box(id=uuid4(), customer_id=customer_id), AgentSettings())
     stored = AgentSettings(**{name: row[name] for name in AgentSettings.model_fields if row[name] is not None})
     spec = Spec.model_validate(row["spec"]) if row["spec"] else Spec(settings=stored)
-    box = Box.model_validate({**row, "spec": spec.but(bot=None) if row["bot_taken"] else spec})
-    return State(box, stored, row["revision_id"], tuple(row["leaving"]), row["next_purge"])
+    spec = spec.but(bot=None) if row["bot_taken"] else spec
+    return State(
+        box=Box.model_validate({**row, "spec": spec}) if row["id"] else Box(id=uuid4(), customer_id=customer_id),
+        stored=stored,
+        revision_id=row["revision_id"],
+        leaving=tuple(row["leaving"]),
+        next_purge=row["next_purge"],
+        funding=Funding.model_validate(row["funding"] or {}),
+        hinted=bool(row["hinted"]),
+        review_at=row["due_at"],
+    )
 
 
 async def revision(db: Connection, revision_id: int) -> Spec:
@@ -85,8 +99,8 @@ async def save(db: Connection, box: Box, before: State, columns: AgentSettings |
             settled, problem, version, telegram_user_ids, model, thinking_level, language)
         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, nextval('claw_order'), $10, $11, $12, $13)
         ON CONFLICT (id) DO UPDATE SET
-            (status, revision_id, holds, proxy_token_id, settled, problem, version)
-                = ($4, $5, $6, $7, $8, $9, excluded.version),
+            (status, revision_id, holds, proxy_token_id, settled, problem, told, version)
+                = ($4, $5, $6, $7, $8, $9, $15, excluded.version),
             telegram_user_ids = CASE WHEN 'telegram_user_ids' = ANY ($14) THEN $10 ELSE b.telegram_user_ids END,
             model = CASE WHEN 'model' = ANY ($14) THEN $11 ELSE b.model END,
             thinking_level = CASE WHEN 'thinking_level' = ANY ($14) THEN $12 ELSE b.thinking_level END,
@@ -98,7 +112,7 @@ async def save(db: Connection, box: Box, before: State, columns: AgentSettings |
         """,
         *(box.id, box.customer_id, namespace_of(box.customer_id), box.status, revision_id, sorted(box.holds)),
         *(box.proxy_token_id, box.settled, box.problem),
-        *(columns.telegram_user_ids, columns.model, columns.thinking_level, columns.language, changed),
+        *(columns.telegram_user_ids, columns.model, columns.thinking_level, columns.language, changed, box.told),
     )
 
 

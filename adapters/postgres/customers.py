@@ -26,6 +26,13 @@ class Status(Model):
     thinking_level: str | None
     telegram_user_ids: tuple[int, ...]
     bot_id: int | None
+    # What Stripe says, and where a person has made the box differ from it.
+    subscription_id: str | None
+    stripe_status: str | None
+    plan_tier: str | None
+    by_hand: tuple[str, ...]
+    delete_at: datetime | None
+    health_failures: int
     open_jobs: int
     activated_at: datetime | None
     last_updated: datetime | None
@@ -40,6 +47,7 @@ class Job(Model):
     status: str
     error: str | None
     progress: str | None
+    note: str | None
     actor: str | None
     payload: dict[str, Any]
     created_at: datetime
@@ -60,7 +68,10 @@ async def add(db: Connection, keys: KeyRing, new: NewCustomer) -> UUID:
     ):
         taken = await db.fetchval("SELECT true FROM customers WHERE id = $1", customer_id)
         raise Refused(f"a customer with this {'id' if taken else 'email'} exists already")
-    bot = await tokens.store_bot(db, keys, customer_id, new.bot_token) if new.bot_token else None
+    bot = None
+    if new.bot_token:
+        bot = tokens.new_bot(new.bot_token)
+        await tokens.store_bot(db, keys, customer_id, bot, new.bot_token)
     settings = AgentSettings(**new.given())
     box = Box(id=uuid4(), customer_id=customer_id, spec=Spec(settings=settings, bot=bot))
     await boxes.save(db, box, boxes.State(box, settings))
@@ -94,10 +105,14 @@ async def statuses(
                 b.id AS box_id, r.spec ->> 'release' AS release, b.model, b.thinking_level,
                 coalesce(b.telegram_user_ids, '{{}}') AS telegram_user_ids, (r.spec #>> '{{bot,id}}')::bigint AS bot_id,
                 (SELECT count(*) FROM claw_commands WHERE customer_id = c.id) AS open_jobs,
+                funding #>> '{{plan,id}}' AS subscription_id, funding #>> '{{plan,status}}' AS stripe_status,
+                funding #>> '{{plan,tier}}' AS plan_tier, coalesce(funding -> 'by_hand', '[]') AS by_hand,
+                funding ->> 'delete_at' AS delete_at, coalesce(b.health_failures, 0) AS health_failures,
                 b.activated_at, b.last_updated, b.last_seen
             FROM customers c LEFT JOIN {boxes.CURRENT_BOX} ON true
             LEFT JOIN claw_revisions r ON r.id = b.revision_id
             LEFT JOIN subscriptions s ON s.id = b.subscription_id
+            LEFT JOIN claw_billing f ON f.customer_id = c.id
             WHERE {"c.id = $1" if customer_id else "$1::uuid IS NULL"}
         ) fleet
         WHERE ($2::text IS NULL OR status = $2) AND ($3::text IS NULL OR tier = $3) ORDER BY email
@@ -109,7 +124,7 @@ async def statuses(
 
 # Rows with no actor are another operator's, whose payloads hold bot tokens.
 _JOBS = """
-    SELECT j.id AS job_id, j.customer_id, command_id, job_type, status, error_log AS error, progress, actor,
+    SELECT j.id AS job_id, j.customer_id, command_id, job_type, status, error_log AS error, progress, note, actor,
         CASE WHEN actor IS NULL THEN '{}' ELSE payload END AS payload, created_at, started_at, completed_at
     FROM operator_jobs j LEFT JOIN claw_commands ON job_id = j.id
 """

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
+from adapters.postgres import billing
 from adapters.postgres.database import Connection
 from domain.commands import Command, JobStatus, Kind
+from domain.errors import Refused
 from domain.lifecycle import Order
 from domain.work import Inbox
 
@@ -19,20 +21,21 @@ class OpenJob:
     failure: str | None
 
 
-async def find(db: Connection, customer_id: UUID, command_id: str | None) -> tuple[UUID, str] | None:
+async def find(db: Connection, customer_id: UUID, order: Order) -> UUID | None:
+    """The job of an earlier order with this `command_id`, which must have asked for the same."""
     row = await db.fetchrow(
-        "SELECT id, job_type FROM operator_jobs WHERE customer_id = $1 AND command_id = $2",
+        "SELECT id, job_type, payload FROM operator_jobs WHERE customer_id = $1 AND command_id = $2",
         customer_id,
-        command_id,
+        order.command.command_id,
     )
-    return (row["id"], row["job_type"]) if row else None
+    if row and (row["job_type"], row["payload"]) != (order.command.kind, order.audited()):
+        raise Refused(f"that command id was used for a different {row['job_type']} command; choose another")
+    return row["id"] if row else None
 
 
 async def add(db: Connection, customer_id: UUID, order: Order, actor: str, *, arrived: bool) -> UUID | None:
     """Queue the order, unless its `command_id` is known."""
     command = order.command
-    changed = [*order.change.given(), *(["bot_token"] if order.bot else [])]
-    payload = command.payload() | ({"changed": changed} if changed else {})
     job_id: UUID | None = await db.fetchval(
         """
         WITH job AS (
@@ -43,7 +46,7 @@ async def add(db: Connection, customer_id: UUID, order: Order, actor: str, *, ar
         INSERT INTO claw_commands (job_id, customer_id, content, position)
         SELECT id, $1, $6, CASE WHEN $7 THEN nextval('claw_order') END FROM job RETURNING job_id
         """,
-        *(customer_id, command.kind, payload, command.command_id, actor, order, arrived),
+        *(customer_id, command.kind, order.audited(), command.command_id, actor, order, arrived),
     )
     return job_id
 
@@ -52,7 +55,9 @@ async def record(db: Connection, inbox: Inbox) -> int:
     """Queue the signals that are new, and say how many of this chain's are recorded. Needs the customer's lock."""
     known: int = await db.fetchval("SELECT signals FROM claw_chains WHERE chain = $1", inbox.chain) or 0
     for command in inbox.signals[max(0, known - inbox.signals_before) :]:
-        if command is None or not await add(db, inbox.customer_id, Order(command=command), "signal", arrived=True):
+        if command and command.kind is Kind.BILLING:
+            await billing.hint(db, inbox.customer_id)
+        elif command is None or not await add(db, inbox.customer_id, Order(command=command), "signal", arrived=True):
             await _admit(db, inbox.customer_id, command)
     recorded = max(known, inbox.signals_before + len(inbox.signals))
     if recorded > known:
@@ -109,6 +114,19 @@ async def any_open(db: Connection, customer_id: UUID) -> bool:
     return bool(await db.fetchval("SELECT true FROM claw_commands WHERE customer_id = $1 LIMIT 1", customer_id))
 
 
+async def any_waiting(db: Connection, customer_id: UUID) -> bool:
+    """Whether a command is in line that has not changed the desired state yet."""
+    return bool(
+        await db.fetchval(
+            """
+            SELECT true FROM claw_commands c JOIN operator_jobs j ON j.id = job_id
+            WHERE c.customer_id = $1 AND position IS NOT NULL AND status = 'queued' LIMIT 1
+            """,
+            customer_id,
+        )
+    )
+
+
 async def waiting_stops(db: Connection, customer_id: UUID) -> list[tuple[Command, timedelta]]:
     """The queued suspends and destroys, each with the time that it has waited."""
     rows = await db.fetch(
@@ -144,6 +162,11 @@ async def begin_undoing(db: Connection, job_id: UUID, failure: str) -> None:
 
 async def note_progress(db: Connection, job_id: UUID, progress: str) -> None:
     await db.execute("UPDATE claw_commands SET progress = $2 WHERE job_id = $1", job_id, progress)
+
+
+async def add_note(db: Connection, job_id: UUID | None, note: str) -> None:
+    """Something that whoever reads the job must know, however it ends."""
+    await db.execute("UPDATE operator_jobs SET note = $2 WHERE id = $1", job_id, note)
 
 
 @dataclass(frozen=True)

@@ -30,11 +30,13 @@ async def _store(db: Connection, keys: KeyRing, secret_id: UUID, customer_id: UU
     await db.execute("INSERT INTO claw_secrets VALUES ($1, $2, $3)", secret_id, customer_id, keys.encrypt(token))
 
 
-async def store_bot(db: Connection, keys: KeyRing, customer_id: UUID, token: SecretStr) -> Bot:
-    bot = Bot(id=bot_id(token), secret_id=uuid4())
+def new_bot(token: SecretStr) -> Bot:
+    return Bot(id=bot_id(token), secret_id=uuid4())
+
+
+async def store_bot(db: Connection, keys: KeyRing, customer_id: UUID, bot: Bot, token: SecretStr) -> None:
     await claim_bot(db, customer_id, bot.id)
     await _store(db, keys, bot.secret_id, customer_id, token)
-    return bot
 
 
 async def store_proxy_token(db: Connection, keys: KeyRing, box: Box, token_id: UUID, token: SecretStr) -> None:

@@ -48,6 +48,8 @@ class _Request:
 
         async def run(fleet: "Fleet", customer_id: UUID) -> bool:
             accepted = await fleet.submit(customer_id, command, update)
+            if accepted.repeat:
+                print("this command id is known, so nothing new is done; its job follows", file=sys.stderr)
             if accepted.delay:
                 print(f"accepted; it will run when Temporal is back. {accepted.delay}", file=sys.stderr)
             if self.no_wait:
@@ -60,6 +62,8 @@ class _Request:
             held = f", held by {' and '.join(box.holds)}" if box.status == "suspended" else ""
             summary = f"{kind} complete: the box is {box.status}{held}"
             emit(self.as_json, {**dict(job), "box_status": box.status}, None if job.error else summary)
+            if job.note:
+                print(f"warning: {job.note}", file=sys.stderr)
             if job.error:
                 print(f"error: {kind} failed: {job.error}", file=sys.stderr)
             return not job.error

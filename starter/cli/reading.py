@@ -50,7 +50,7 @@ def jobs(
             job.status,
             job.completed_at and f"{(job.completed_at - job.created_at).total_seconds():.1f}s",
             job.actor,
-            job.error or job.progress,
+            "; ".join(filter(None, (job.error, job.progress, job.note))),
         )
         for job in found
     )

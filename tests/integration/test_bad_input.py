@@ -85,3 +85,11 @@ async def test_invalid_settings_from_the_dashboard_fail_the_update(world, active
     await active.signal("update")
     assert "thinking_level" in (await active.ended_jobs(2))[-1].error
     assert (await active.secret())["OPENCLAW_THINKING"] == "medium"
+
+
+async def test_a_command_id_cannot_be_reused_for_something_else(customer):
+    await customer.do("update", {"model": "one"}, command_id="ticket")
+    await customer.do("update", {"model": "one"}, command_id="ticket")
+    for kind, update in (("update", {"model": "two"}), ("destroy", {})):
+        with pytest.raises(Refused, match="a different update"):
+            await customer.submit(kind, update, command_id="ticket")

@@ -97,3 +97,35 @@ async def test_a_suspension_stops_the_agent_even_if_an_object_cannot_be_applied(
     await world.api.patch(secret, {"immutable": True, "stringData": {"OPENCLAW_MODEL": "edited"}})
     assert "422" in (await active.attempt("suspend")).error
     await eventually(active.pods, [])
+
+
+async def test_objects_deleted_during_a_wait_are_back_when_the_job_is_complete(world, active):
+    await active.image("slow-start", seconds=4)
+    job_id = await active.submit("restart")
+    await active.progress("readiness probe")
+    await world.api.delete(f"/api/v1/namespaces/{active.namespace}/secrets/openclaw-config")
+    assert (await world.fleet.wait(job_id)).status == "complete"
+    await active.assert_is("active")
+
+
+async def test_a_job_that_finds_the_volume_gone_says_that_data_is_lost(world, active):
+    await active.do("suspend")
+    await world.api.delete(f"/api/v1/namespaces/{active.namespace}/persistentvolumeclaims/openclaw-state")
+    await eventually(lambda: active.lacks("persistentvolumeclaims/openclaw-state"))
+    assert "data is lost" in (await active.do("reactivate")).note
+    assert "lost data" in await active.incidents()
+
+
+async def test_a_change_to_a_box_that_is_failing_is_kept(active):
+    await active.image("crash")
+    await active.attempt("restart")
+    assert "last good" not in (await active.attempt("update", {"model": "the/fix"})).error
+    await active.image("ok")
+    await eventually(active.status, "active")
+    await active.assert_is("active", model="the/fix")
+
+
+async def test_a_paused_deployment_does_not_stall_a_job(world, active):
+    path = f"/apis/apps/v1/namespaces/{active.namespace}/deployments/openclaw-gateway"
+    await world.api.patch(path, {"spec": {"paused": True}})
+    await active.do("resize", tier="pro")

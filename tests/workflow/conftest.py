@@ -14,14 +14,18 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Worker
 
+from activities.billing import Billing
+from activities.health import Health
 from activities.jobs import Jobs
+from activities.outcomes import Outcomes
 from activities.recovery import Recovery
 from activities.reporting import Reporter
 from adapters import temporal
 from adapters.keyring import KeyRing
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
-from adapters.settings import Deadlines
+from adapters.settings import BillingSettings, Deadlines, HealthSettings, secret
+from adapters.stripe import Stripe
 from adapters.telemetry import Metrics
 from domain.catalog import Catalog
 from domain.names import TASK_QUEUE
@@ -81,18 +85,29 @@ def cluster(env):
 
 
 @pytest.fixture
-async def skipping(world, env, cluster):
+async def stripe(stack):
+    async with Stripe.connect(secret("CLAW_STRIPE_API_KEY"), stack.url("stripe"), 100) as stripe:
+        yield stripe
+
+
+@pytest.fixture
+async def skipping(world, env, cluster, stripe):
     """A world whose clock can be moved."""
     async with world.scratch_database() as url, Database.open(SecretStr(url), 5) as database:
         await asyncio.to_thread(migrate, SecretStr(url))
         workflows, reporter = temporal.Workflows(env.client), Reporter(Metrics())
         deadlines = Deadlines.model_construct().by_phase()
         jobs = Jobs(database, CATALOG, deadlines, Recovery(database, workflows, proxy=None), reporter)
+        billing = Billing(database, stripe, workflows, CATALOG, BillingSettings.model_construct(), reporter)
+        health = Health(database, world.api, workflows, HealthSettings.model_construct(), reporter)
         async with Worker(
             env.client,
             task_queue=TASK_QUEUE,
             workflows=WORKFLOWS,
-            activities=[jobs.take_turn, jobs.record_signals, jobs.finish, cluster.apply, cluster.wait],
+            activities=[
+                *(jobs.take_turn, jobs.record_signals, cluster.apply, cluster.wait, billing.review_billing),
+                *(Outcomes(database, CATALOG, reporter).finish, health.sweep, health.resolve_incidents),
+            ],
             workflow_runner=sandbox(),
             interceptors=[reporter],
             max_heartbeat_throttle_interval=timedelta(milliseconds=1),

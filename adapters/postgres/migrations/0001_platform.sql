@@ -10,7 +10,7 @@ BEGIN
         ('box_status', '{pending,provisioning,active,updating,suspended,unhealthy,destroying,destroyed}'),
         ('subscription_status', '{trialing,active,past_due,suspended,cancelled}'),
         ('job_status', '{queued,running,complete,failed}'),
-        ('job_type', '{provision,update,destroy,suspend,reactivate,resize,health_check,update_connections,restart,rotate_token,unknown}')
+        ('job_type', '{provision,update,destroy,suspend,reactivate,resize,health_check,update_connections,restart,rotate_token,repair,unknown}')
     ) AS enums (name, labels) LOOP
         IF to_regtype(wanted.name) IS NULL THEN
             EXECUTE 'CREATE TYPE ' || wanted.name || ' AS ENUM ('

@@ -37,7 +37,7 @@ ALTER TABLE boxes
 CREATE UNIQUE INDEX claw_live_namespace ON boxes (k8s_namespace) WHERE status NOT IN ('destroying', 'destroyed');
 CREATE INDEX claw_boxes_customer ON boxes (customer_id);
 
-ALTER TABLE operator_jobs ADD command_id text, ADD actor text;
+ALTER TABLE operator_jobs ADD command_id text, ADD actor text, ADD note text;
 CREATE UNIQUE INDEX claw_jobs_command ON operator_jobs (customer_id, command_id);
 CREATE INDEX claw_jobs_customer ON operator_jobs (customer_id, created_at);
 
@@ -49,7 +49,7 @@ CREATE TABLE claw_commands (
     staged bigint NOT NULL DEFAULT nextval('claw_order'),
     position bigint,
     touched_at timestamptz NOT NULL DEFAULT now(),
-    -- The box's revision when the job began.
+    -- The revision to return to if the job fails.
     revision_before bigint,
     -- Set while a failed change is being undone.
     failure text,

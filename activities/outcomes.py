@@ -1,0 +1,85 @@
+"""The step that records what the cluster showed."""
+
+from temporalio import activity
+
+from activities.reporting import Reporter
+from adapters.postgres import boxes, entitlements, jobs, outbox, tokens
+from adapters.postgres.boxes import State
+from adapters.postgres.database import Connection, Database
+from adapters.postgres.jobs import Ended, OpenJob
+from domain import lifecycle
+from domain.box import Box, Goal
+from domain.catalog import Catalog
+from domain.notices import news_of
+from domain.work import Outcome, Work
+
+
+async def save_and_tell(db: Connection, box: Box, before: State) -> None:
+    """The notice is stored with the state that it reports, so no retry or replay can send it again."""
+    if notice := news_of(box, before.box):
+        await outbox.tell_customer(db, box.customer_id, notice)
+        box = box.but(told=box.status)
+    await boxes.save(db, box, before)
+
+
+async def end_job(db: Connection, job: OpenJob, state: State, error: str | None) -> Ended:
+    ended = await jobs.end(db, job, error)
+    await tokens.release_unused(db, state.box.customer_id)
+    return ended
+
+
+class Outcomes:
+    def __init__(self, database: Database, catalog: Catalog, report: Reporter) -> None:
+        self._database, self._catalog, self._report = database, catalog, report
+
+    @activity.defn
+    async def finish(self, outcome: Outcome) -> bool:
+        """False if the outcome is no longer news."""
+        work = outcome.work
+        async with self._database.transaction() as db:
+            await boxes.lock(db, work.customer_id)
+            state = await boxes.load(db, work.customer_id)
+            job = await jobs.head(db, work.customer_id) if work.job_id else None
+            # A retry, or a workflow that was reset, reports on a state that has since moved on.
+            if state.box.version != work.version or (job and job.id) != work.job_id:
+                return False
+            if outcome.failure is None:
+                ended = await _succeed(db, job, state, work)
+            elif outcome.interruption:
+                ended = await end_job(db, job, state, job.failure or outcome.failure) if job else None
+            else:
+                ended = await self._fail(db, job, state, outcome.failure)
+                await self._report.alert(db, outcome.seen.cause, f"{work}: {outcome.failure}", [work.customer_id])
+        if ended:
+            self._report.job_ended(ended)
+        return True
+
+    async def _fail(self, db: Connection, job: OpenJob | None, state: State, failure: str) -> Ended | None:
+        box = state.box
+        if job and job.failure is None and job.revision_before:
+            good = await boxes.revision(db, job.revision_before)
+            if lifecycle.restorable(job.order.command.kind, box, good):
+                columns = lifecycle.restored_columns(state.stored, box.spec.settings, good.settings)
+                await boxes.save(db, box.but(spec=good), state, columns)
+                await entitlements.follow(db, box.but(spec=good), state.funding.plan, self._catalog)
+                await jobs.begin_undoing(db, job.id, failure)
+                return None
+        await boxes.save(db, lifecycle.fail(box, failure), state)
+        if job is None:
+            return None
+        if job.failure:
+            failure = f"{job.failure}; the last good state is back, but {failure}"
+        return await end_job(db, job, state, f"{failure}; retries go on")
+
+
+async def _succeed(db: Connection, job: OpenJob | None, state: State, work: Work) -> Ended | None:
+    if work.goal is Goal.GONE:
+        await boxes.mark_destroyed(db, state.leaving)
+        if state.box.goal is not Goal.GONE:
+            # That was the previous box's namespace. The job goes on with its own.
+            return None
+    await save_and_tell(db, lifecycle.settle(state.box), state)
+    if job is None:
+        await tokens.release_unused(db, work.customer_id)
+        return None
+    return await end_job(db, job, state, job.failure and f"{job.failure}; returned to the last good state")

@@ -1,0 +1,115 @@
+"""What billing remembers, and which Stripe subscription is whose."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from adapters.postgres.database import Connection
+from domain.billing import Funding
+from domain.subscriptions import Hint
+
+
+@dataclass(frozen=True)
+class Account:
+    hints: int
+    failures: int
+    stripe_customer_ids: list[str]
+    # Subscriptions of those Stripe customers that pay for somebody else's box.
+    foreign: list[str]
+
+
+async def owners(db: Connection, subscription_ids: Sequence[str]) -> dict[str, UUID]:
+    """By subscription id. Unknown ones are left out."""
+    rows = await db.fetch(
+        """
+        SELECT given.id, coalesce(l.customer_id, s.customer_id) AS owner
+        FROM unnest($1::text[]) given (id)
+        LEFT JOIN claw_stripe_links l ON l.subscription_id = given.id
+        LEFT JOIN subscriptions s ON s.stripe_subscription_id = given.id
+        """,
+        subscription_ids,
+    )
+    return {row["id"]: row["owner"] for row in rows if row["owner"]}
+
+
+async def link(db: Connection, hint: Hint) -> UUID | None:
+    """Whose subscription it is: as its checkout says, else as is known, else that of its Stripe customer."""
+    claimed = None
+    with suppress(ValueError):
+        claimed = UUID((hint.claimed_by or "").strip())
+    owner: UUID | None = await db.fetchval(
+        """
+        SELECT CASE WHEN $3 THEN (SELECT id FROM customers WHERE id = $4) ELSE coalesce(
+            (SELECT customer_id FROM claw_stripe_links WHERE subscription_id = $1),
+            (SELECT customer_id FROM subscriptions WHERE stripe_subscription_id = $1),
+            (SELECT id FROM customers WHERE stripe_customer_id = $2),
+            (SELECT customer_id FROM claw_stripe_links WHERE stripe_customer_id = $2 LIMIT 1)
+        ) END
+        """,
+        *(hint.subscription_id, hint.stripe_customer_id, hint.claimed_by is not None, claimed),
+    )
+    if owner and claimed:
+        await db.execute(
+            """
+            WITH named AS (
+                UPDATE customers SET stripe_customer_id = $2 WHERE id = $3 AND stripe_customer_id IS NULL
+                    AND NOT EXISTS (SELECT FROM customers WHERE stripe_customer_id = $2)
+            )
+            INSERT INTO claw_stripe_links VALUES ($1, $2, $3)
+            ON CONFLICT (subscription_id) DO UPDATE SET customer_id = $3
+            """,
+            *(hint.subscription_id, hint.stripe_customer_id, owner),
+        )
+    return owner
+
+
+async def account(db: Connection, customer_id: UUID) -> Account:
+    row = await db.fetchrow(
+        """
+        WITH payers AS (
+            SELECT stripe_customer_id FROM claw_stripe_links WHERE customer_id = $1
+            UNION SELECT stripe_customer_id FROM customers WHERE id = $1 AND stripe_customer_id IS NOT NULL
+        )
+        SELECT hints, failures, ARRAY (TABLE payers), ARRAY (
+            SELECT subscription_id FROM claw_stripe_links JOIN payers USING (stripe_customer_id) WHERE customer_id <> $1
+        )
+        FROM claw_billing WHERE customer_id = $1
+        """,
+        customer_id,
+    )
+    return Account(*row) if row else Account(0, 0, [], [])
+
+
+async def hint(db: Connection, customer_id: UUID) -> None:
+    await db.execute(
+        """
+        INSERT INTO claw_billing AS b (customer_id, hints) VALUES ($1, 1)
+        ON CONFLICT (customer_id) DO UPDATE SET hints = b.hints + 1
+        """,
+        customer_id,
+    )
+
+
+async def reviewed(db: Connection, customer_id: UUID, seen: Account, due: datetime | None, *, failed: bool) -> bool:
+    """False if a hint has come since `seen` was read, which makes what was fetched with it stale."""
+    return bool(
+        await db.fetchval(
+            """
+            UPDATE claw_billing SET hints = hints + 1, reviewed = hints + 1, due_at = $3,
+                failures = CASE WHEN $4 THEN failures + 1 ELSE 0 END
+            WHERE customer_id = $1 AND hints = $2 RETURNING true
+            """,
+            *(customer_id, seen.hints, due, failed),
+        )
+    )
+
+
+async def remember(db: Connection, customer_id: UUID, funding: Funding) -> None:
+    await db.execute("UPDATE claw_billing SET funding = $2 WHERE customer_id = $1", customer_id, funding)
+
+
+async def funded(db: Connection) -> list[UUID]:
+    rows = await db.fetch("SELECT customer_id FROM claw_billing WHERE funding #>> '{plan,id}' IS NOT NULL")
+    return [row["customer_id"] for row in rows]

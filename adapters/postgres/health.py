@@ -1,0 +1,72 @@
+"""The health check's queries, each over the whole fleet at once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from adapters.postgres.database import Connection
+
+
+@dataclass(frozen=True)
+class Resting:
+    """A provisioned box with no job in hand."""
+
+    id: UUID
+    customer_id: UUID
+    version: int
+    status: str
+    told: str | None
+    settled: bool
+    should_run: bool
+    has_live_token: bool
+
+
+async def resting_boxes(db: Connection) -> list[Resting]:
+    rows = await db.fetch(
+        """
+        SELECT b.id, b.customer_id, version, status, told, settled, holds = '{}', t.id IS NOT NULL
+        FROM boxes b LEFT JOIN proxy_tokens t ON t.id = b.proxy_token_id AND t.revoked_at IS NULL
+        WHERE revision_id IS NOT NULL AND status IN ('active', 'unhealthy', 'suspended')
+            AND NOT EXISTS (SELECT FROM claw_commands WHERE customer_id = b.customer_id)
+        """
+    )
+    return [Resting(*row) for row in rows]
+
+
+async def count(db: Connection, sweep_id: str, ready: Mapping[Resting, bool]) -> dict[UUID, int]:
+    """Each box's failures in a row. A box that has changed since it was read, or is changing, is left out."""
+    rows = await db.fetch(
+        """
+        WITH seen AS (
+            SELECT s.* FROM unnest($2::uuid[], $3::bigint[], $4::boolean[]) s (id, version, ready)
+            JOIN boxes USING (id, version) FOR NO KEY UPDATE OF boxes SKIP LOCKED
+        )
+        UPDATE boxes b SET last_sweep = $1, last_seen = CASE WHEN ready THEN now() ELSE last_seen END,
+            health_failures = CASE
+                WHEN ready THEN 0 WHEN last_sweep = $1 THEN health_failures ELSE coalesce(health_failures, 0) + 1
+            END
+        FROM seen WHERE b.id = seen.id RETURNING b.id, health_failures
+        """,
+        *(sweep_id, [box.id for box in ready], [box.version for box in ready], list(ready.values())),
+    )
+    return {row["id"]: row["health_failures"] for row in rows}
+
+
+async def stalled(db: Connection, age: timedelta) -> dict[UUID, str]:
+    """Customers whose job has run for longer than its deadlines allow, and what it waits for."""
+    rows = await db.fetch(
+        """
+        SELECT c.customer_id, job_type || ' is still running: ' || coalesce(progress, 'no progress reported') AS text
+        FROM claw_commands c JOIN operator_jobs j ON j.id = job_id WHERE started_at < now() - $1::interval
+        """,
+        age,
+    )
+    return {row["customer_id"]: row["text"] for row in rows}
+
+
+async def open_jobs_of(db: Connection, sweep_id: str) -> list[UUID]:
+    rows = await db.fetch(
+        "SELECT job_id FROM claw_commands WHERE content #>> '{command,command_id}' = $1", f"sweep-{sweep_id}"
+    )
+    return [row["job_id"] for row in rows]

@@ -1,0 +1,66 @@
+"""Alerts with one cause make one incident, of which ops hear when it opens and when it resolves."""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from adapters.postgres import outbox
+from adapters.postgres.database import Connection
+from domain.model import Model
+
+
+class Incident(Model):
+    id: int
+    cause: str
+    message: str
+    opened_at: datetime
+    last_alert_at: datetime
+    resolved_at: datetime | None
+    customer_ids: tuple[UUID, ...]
+
+
+async def alert(db: Connection, cause: str, message: str, customer_ids: Collection[UUID], now: datetime | None) -> None:
+    """Needs a transaction."""
+    (incident,) = await db.fetch(
+        """
+        INSERT INTO claw_incidents AS i (cause, message, opened_at, last_alert_at)
+        VALUES ($1, $2, coalesce($3, now()), coalesce($3, now()))
+        ON CONFLICT (cause) WHERE resolved_at IS NULL
+        DO UPDATE SET message = $2, last_alert_at = greatest(i.last_alert_at, excluded.last_alert_at)
+        RETURNING id, xmax = 0 AS opened
+        """,
+        *(cause, message, now),
+    )
+    await db.execute(
+        "INSERT INTO claw_incident_customers SELECT $1, unnest($2::uuid[]) ON CONFLICT DO NOTHING",
+        incident["id"],
+        list(customer_ids),
+    )
+    if incident["opened"]:
+        first = next(iter(customer_ids), None)
+        who = f"\n{len(customer_ids)} customer(s) so far, such as {first}; see `clawctl incidents`" if first else ""
+        await outbox.tell_ops(db, f"Incident {incident['id']} opened: {cause}\n{message}{who}")
+
+
+async def resolve_quiet(db: Connection, now: datetime, quiet: timedelta) -> None:
+    for row in await db.fetch(
+        """
+        UPDATE claw_incidents SET resolved_at = $1 WHERE resolved_at IS NULL AND last_alert_at <= $2
+        RETURNING id, cause
+        """,
+        now,
+        now - quiet,
+    ):
+        await outbox.tell_ops(db, f"Incident {row['id']} resolved: {row['cause']}")
+
+
+async def latest(db: Connection, *, resolved_too: bool, limit: int = 200) -> list[Incident]:
+    rows = await db.fetch(
+        """
+        SELECT *, ARRAY (SELECT customer_id FROM claw_incident_customers WHERE incident_id = id) AS customer_ids
+        FROM claw_incidents WHERE $1 OR resolved_at IS NULL ORDER BY resolved_at IS NULL DESC, id DESC LIMIT $2
+        """,
+        resolved_too,
+        limit,
+    )
+    return [Incident.model_validate(dict(row)) for row in rows]

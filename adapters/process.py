@@ -1,0 +1,31 @@
+"""How a server process starts and stops."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import structlog
+import uvloop
+
+from adapters.settings import ServerSettings
+from adapters.telemetry import configure_logging
+
+Chosen = TypeVar("Chosen", bound=ServerSettings)
+
+
+def run_server(name: str, kind: type[Chosen], serve: Callable[[Chosen], Awaitable[None]]) -> None:
+    """SIGTERM and SIGINT cancel `serve`, which then shuts down as its context managers say."""
+    settings = kind.load()
+    configure_logging(settings)
+
+    async def until_signalled() -> None:
+        serving = asyncio.ensure_future(serve(settings))
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+        with suppress(asyncio.CancelledError):
+            await serving
+
+    uvloop.run(until_signalled())
+    structlog.get_logger().info(f"{name} stopped")

@@ -1,0 +1,38 @@
+"""What customers are told."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from domain.box import Box, BoxStatus, Hold, Tier
+from domain.model import Model
+
+
+class Topic(StrEnum):
+    """Each is the name of a template."""
+
+    LIVE = "live"
+    PAYMENT_FAILED = "payment_failed"
+    SUSPENDED = "suspended"
+    BACK_ONLINE = "back_online"
+    UNHEALTHY = "unhealthy"
+    DELETION_WARNING = "deletion_warning"
+
+
+class Notice(Model):
+    topic: Topic
+    tier: Tier | None = None
+    holds: frozenset[Hold] = frozenset()
+    attempts: int = 0
+    deadline: datetime | None = None
+
+
+def news_of(box: Box, before: Box) -> Notice | None:
+    """What the customer does not know yet. A restart is no news."""
+    if box.status is box.told:
+        return None
+    topics = {
+        BoxStatus.ACTIVE: Topic.BACK_ONLINE if before.has_run else Topic.LIVE,
+        BoxStatus.SUSPENDED: Topic.SUSPENDED,
+        BoxStatus.UNHEALTHY: Topic.UNHEALTHY,
+    }
+    return Notice(topic=topics[box.status], tier=box.spec.tier, holds=box.holds) if box.status in topics else None

@@ -1,0 +1,62 @@
+"""Commands about the whole fleet's health and billing."""
+
+from typing import Annotated
+
+import typer
+
+from domain.errors import Refused
+from starter.cli.output import Json, emit, table
+from starter.cli.session import with_fleet
+
+app = typer.Typer()
+health = typer.Typer(help="The health check.", no_args_is_help=True)
+billing = typer.Typer(help="The comparison with Stripe.", no_args_is_help=True)
+serve = typer.Typer(help="Run a server.", no_args_is_help=True)
+app.add_typer(health, name="health", rich_help_panel="Fleet")
+app.add_typer(billing, name="billing", rich_help_panel="Fleet")
+app.add_typer(serve, name="serve", rich_help_panel="Maintenance")
+
+
+@health.command()
+def run(as_json: Json = False) -> None:
+    """Check every box now, and wait for the jobs that follow."""
+    report = with_fleet(lambda fleet: fleet.check_health())
+    if report.error:
+        raise Refused(f"no box was checked: {report.error}")
+    emit(as_json, report, f"{report.ready} ready, {report.not_ready} not ready, {report.jobs} job(s) run")
+
+
+@billing.command()
+def compare(
+    force: Annotated[bool, typer.Option("--force", help="Go on even if very many boxes would be stopped.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Compare every subscription with Stripe now, and have the workflows repair what differs."""
+    report = with_fleet(lambda fleet: fleet.compare_with_stripe(force=force))
+    if report.error:
+        raise Refused(report.error)
+    emit(as_json, report, f"{report.subscriptions} subscription(s); {report.differing} customer(s) differed")
+
+
+@app.command(rich_help_panel="Fleet")
+def incidents(
+    everything: Annotated[bool, typer.Option("--all", help="Resolved ones too.")] = False, as_json: Json = False
+) -> None:
+    """List the open incidents."""
+    found = with_fleet(lambda fleet: fleet.incidents(resolved_too=everything))
+    rows = (
+        (each.id, each.cause, each.opened_at, each.resolved_at or "open", len(each.customer_ids), each.message)
+        for each in found
+    )
+    listing = table(("Id", "Cause", "Opened", "Resolved", "Customers", "Latest alert"), rows)
+    emit(as_json, found, listing if found else "no incidents")
+
+
+@serve.command("billing")
+def serve_billing(as_json: Json = False) -> None:
+    """Answer Stripe's webhooks, at POST /webhooks/stripe."""
+    from adapters.process import run_server
+    from adapters.settings import WebhookSettings
+    from starter.webhook import serve
+
+    run_server("billing worker", WebhookSettings, serve)

@@ -1,0 +1,104 @@
+from datetime import timedelta
+
+import pytest
+
+from adapters.postgres import billing, incidents
+from domain.names import HEALTH_WORKFLOW, TASK_QUEUE
+from domain.readiness import Cause, Observation, Phase
+from domain.subscriptions import read_event
+from tests.world import eventually
+
+
+@pytest.fixture
+async def payer(skipping):
+    """A paying customer, and a way to act in Stripe that hints this test's own workflow."""
+    customer = await skipping.customer()
+
+    async def act(action, *arguments, **options):
+        done = await getattr(skipping.stack.stripe, action)(customer.id, *arguments, deliver=False, **options)
+        async with skipping.fleet.database.transaction() as db:
+            for hint in filter(None, map(read_event, done["events"])):
+                await billing.link(db, hint)
+        await customer.signal("billing")
+        await customer.settled()
+
+    await act("checkout", "starter")
+    return customer, act
+
+
+@pytest.fixture
+def later(env, payer):
+    async def pass_time(**length):
+        await payer[0].workflow.query("status")
+        await env.sleep(timedelta(**length))
+        await payer[0].settled()
+        return await payer[0].status()
+
+    return pass_time
+
+
+async def topics(world):
+    return [
+        row[0]
+        for row in await world.sql(
+            "SELECT content ->> 'topic' FROM claw_outbox WHERE channel = 'mail' ORDER BY position"
+        )
+    ]
+
+
+async def test_14_days_past_due_places_the_hold_with_no_further_event(payer, later):
+    customer, act = payer
+    await act("fail")
+    assert await later(days=13, hours=23) == "active"
+    assert await later(hours=2) == "suspended"
+    assert (await customer.box()).holds == ("billing",)
+
+
+async def test_a_payment_in_time_cancels_the_14_days(payer, later):
+    await payer[1]("fail")
+    await payer[1]("pay")
+    assert await later(days=20) == "active"
+
+
+async def test_data_is_kept_7_days_after_an_unpaid_end_with_a_warning_2_days_before(skipping, payer, later):
+    await payer[1]("cancel", reason="payment_failed")
+    assert await later(days=4, hours=23) == "suspended"
+    assert await topics(skipping) == ["live", "suspended"]
+    assert await later(hours=2) == "suspended"
+    assert await topics(skipping) == ["live", "suspended", "deletion_warning"]
+    assert await later(days=1, hours=22) == "suspended"
+    assert await later(hours=4) == "destroyed"
+
+
+async def test_paying_again_cancels_the_deletion_even_if_the_restart_fails(payer, later, cluster):
+    customer, act = payer
+    await act("cancel", reason="payment_failed")
+    box_id = (await customer.box()).box_id
+    await later(days=6)
+    cluster.script = [Observation(phase=Phase.STARTING, cause=Cause.CRASH_LOOP)] * 2
+    await act("checkout", "starter")
+    assert [(job.job_type, job.status) for job in await customer.jobs()][-1] == ("reactivate", "failed")
+    await eventually(customer.status, "active")
+    assert await later(days=30) == "active"
+    assert ((await customer.box()).box_id, (await customer.box()).delete_at) == (box_id, None)
+
+
+async def test_an_incident_notifies_once_and_resolves_after_its_quiet_period(skipping, env):
+    async def alert():
+        async with skipping.fleet.database.transaction() as db:
+            await incidents.alert(db, Cause.LOST_NODE, "node-1", [], await env.get_current_time())
+
+    async def open_after(minutes):
+        await env.sleep(timedelta(minutes=minutes))
+        with env.auto_time_skipping_disabled():
+            await env.client.execute_workflow(HEALTH_WORKFLOW, id="health", task_queue=TASK_QUEUE)
+        return len(await skipping.fleet.incidents())
+
+    await alert()
+    assert await open_after(14) == 1
+    await alert()
+    assert await open_after(14) == 1
+    assert await open_after(2) == 0
+    await alert()
+    told = [row[0].partition(":")[0] for row in await skipping.sql("SELECT content FROM claw_outbox ORDER BY position")]
+    assert [text.split()[-1] for text in told] == ["opened", "resolved", "opened"]
