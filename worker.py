@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any
 
 import structlog
+from temporalio.client import Client
 from temporalio.worker import Worker
 from tenacity import RetryCallState, retry, retry_if_exception_type, wait_exponential
 
@@ -102,12 +103,14 @@ def _log_wait(attempt: RetryCallState) -> None:
 
 
 @retry(retry=retry_if_exception_type(Outage), wait=wait_exponential(0.2, max=5), before_sleep=_log_wait)
-async def _prepare(to: _Adapters, settings: WorkerSettings, recovery: Recovery) -> None:
+async def _prepare(to: _Adapters, settings: WorkerSettings, recovery: Recovery) -> Client:
+    """Returns a client for the worker, which cannot use a lazy one."""
     await asyncio.to_thread(migrate, secret("DATABASE_URL"))
     await temporal.require_search_attributes(to.workflows.client)
     await ensure_schedules(to.workflows.client, settings, billing=to.stripe.configured)
     # Before any new run starts, so that signals left in terminated runs keep their place in line.
     await recovery.revive_workflows()
+    return await temporal.connect()
 
 
 async def serve(settings: WorkerSettings) -> None:
@@ -128,10 +131,10 @@ async def serve(settings: WorkerSettings) -> None:
         activities = _activities(to, settings, recovery, report)
         stack.callback(asyncio.create_task(to.watcher.run()).cancel)
         await stack.enter_async_context(serve_http(settings, metrics, checks))
-        await _prepare(to, settings, recovery)
+        client = await _prepare(to, settings, recovery)
         stack.callback(asyncio.create_task(recovery.run()).cancel)
         worker = Worker(
-            to.workflows.client,
+            client,
             task_queue=TASK_QUEUE,
             workflows=WORKFLOWS,
             activities=activities,

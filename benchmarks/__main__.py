@@ -10,19 +10,27 @@ import uvloop
 from rich.console import Console
 
 from adapters.kube.api import KubeApi
-from benchmarks import cli, provisioning
+from benchmarks import cli, health, provisioning, webhook
 from benchmarks.bench import Bench, Figure
 from devstack.stack import Stack
 from starter.cli.output import table
 from starter.client import Fleet
 
-SUITES = {"provisioning": provisioning.run, "slow-pods": provisioning.run_behind_slow_pods, "cli": cli.run}
+SUITES = {
+    "provisioning": provisioning.run,
+    "webhook": webhook.run,
+    "slow-pods": provisioning.run_behind_slow_pods,
+    "health": health.run,
+    "cli": cli.run,
+}
 
 
 async def _measure(names: list[str]) -> list[Figure]:
     with TemporaryDirectory(prefix="claw-bench-") as directory:
         stack = Stack(Path(directory))
         try:
+            # A scheduled health check would land in the middle of some other measurement.
+            os.environ["CLAW_HEALTH_SECONDS"] = "1e9"
             await stack.up()
             for name in stack.conflicting_variables():
                 del os.environ[name]
@@ -39,7 +47,10 @@ def main() -> None:
     if unknown := set(names) - set(SUITES):
         sys.exit(f"unknown suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
     figures = uvloop.run(_measure(names))
-    rows = ((f.name, f"{f.value:.3g} {f.unit}", f.limit and f"{f.limit:g} {f.unit}", f.verdict) for f in figures)
+    rows = (
+        (f.name, f"{f.value:.3g} {f.unit}", "" if f.limit is None else f"{f.limit:g} {f.unit}", f.verdict)
+        for f in figures
+    )
     Console(width=120).print(table(("Measure", "Result", "At most", ""), rows))
     sys.exit(any(figure.verdict == "MISSED" for figure in figures))
 

@@ -48,6 +48,7 @@ class _Terminal:
                 while True:
                     box = json.loads(await self.run(f"clawctl status {_EMAIL} --json", show=False))
                     if box["status"] == status:
+                        self._console.print(f"The box is {status}.")
                         return
         except TimeoutError:
             raise Refused(f"the demo went wrong: the box did not become {status}") from None
@@ -73,37 +74,46 @@ async def run_demo(*, quiet: bool) -> Any:
 
 
 async def _story(terminal: _Terminal) -> None:
-    say, run = terminal.say, terminal.run
-    say("A customer signs up and gets a box.")
+    say, run, until = terminal.say, terminal.run, terminal.until
+    say("A customer signs up and pays.")
     added = await run(
         f"clawctl customer add --email {_EMAIL} --telegram-user 123456789 --bot-token-file -",
         stdin=f"7000000001:{secrets.token_urlsafe(26)}",
     )
     pods = f"kubectl get pods -n customer-{json.loads(added)['customer_id']} -o custom-columns={_POD_COLUMNS}"
-    await run(f"clawctl provision {_EMAIL} --tier starter")
+    await run(f"clawctl dev stripe checkout {_EMAIL} --tier starter")
+    await until("active")
     await run(pods)
 
     say("They change a setting.")
     await run(f"clawctl update {_EMAIL} --thinking high")
 
-    say("They upgrade, and the worker is killed while the new pod starts.")
-    await run("clawctl dev image '*' slow-start --seconds 5 --pods 1", show=False)
-    await run(f"clawctl resize {_EMAIL} --tier pro --no-wait")
-    await terminal.until("updating")
-    await run("clawctl dev kill worker")
-    await run(f"clawctl jobs {_EMAIL}")
-    say("A new worker takes the job over once Temporal has timed the old one out.")
-    await run("clawctl dev start worker")
-    await terminal.until("active")
-    await run(pods)
+    say("Three payments fail, which places the billing hold.")
+    for _ in range(3):
+        await run(f"clawctl dev stripe fail {_EMAIL}")
+    await until("suspended")
 
-    say("Two holds: lifting one does not lift the other.")
+    say("They pay. That lifts the billing hold, but never an admin's.")
     await run(f"clawctl suspend {_EMAIL}")
-    await run(f"clawctl suspend {_EMAIL} --hold billing")
-    await run(f"clawctl reactivate {_EMAIL} --hold billing")
+    await run(f"clawctl dev stripe pay {_EMAIL}")
     await run(f"clawctl restart {_EMAIL}", fails=True)
     await run(f"clawctl reactivate {_EMAIL}")
+    await until("active")
 
-    say("They leave.")
-    await run(f"clawctl destroy {_EMAIL} --yes")
+    say("They upgrade, and the worker is killed while the new pod starts.")
+    await run("clawctl dev image '*' slow-start --seconds 5 --pods 1", show=False)
+    await run(f"clawctl dev stripe change {_EMAIL} --tier pro")
+    await until("updating")
+    await run("clawctl dev kill worker")
+    say("A new worker takes the job over once Temporal has timed the old one out.")
+    await run("clawctl dev start worker")
+    await until("active")
+    await run(pods)
+    await run("clawctl health run")
+
+    say("They cancel.")
+    await run(f"clawctl dev stripe cancel {_EMAIL}")
+    await until("destroyed")
     await run(f"clawctl jobs {_EMAIL}")
+    say("What they were told:")
+    await run(f"clawctl dev mail {_EMAIL}")

@@ -103,7 +103,7 @@ def decide(
         return Standing.LAPSED if late else _STANDINGS[each.status]
 
     candidates = (each for each in subscriptions if _may_fund(each, funding))
-    plan = max(candidates, key=lambda s: (standing(s), s.ended_at or s.created, s.id), default=None)
+    plan = max(candidates, key=lambda s: (standing(s), s.ended_at or s.created, s.created, s.id), default=None)
     decision = Decision(funding, doubts=list(_doubts(subscriptions, funding, plan)))
     if decision.doubts:
         decision.due = now + _RECHECK_DOUBTS

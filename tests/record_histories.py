@@ -35,10 +35,40 @@ async def failures(world):
     return customer.workflow
 
 
+async def billing(world):
+    customer = await world.customer()
+    await customer.image("slow-pull", seconds=4, pods=1)
+    await world.stack.stripe.checkout(customer.id, "starter")
+    await customer.progress("image pull")
+    for action in ("fail", "pay", "fail", "cancel"):
+        await customer.stripe(action)
+    return customer.workflow
+
+
+async def latest(world, workflow_type):
+    await asyncio.sleep(1)
+    run = await anext(world.temporal.list_workflows(f"WorkflowType = '{workflow_type}'"))
+    return world.temporal.get_workflow_handle(run.id, run_id=run.run_id)
+
+
+async def health(world):
+    await world.fleet.check_health()
+    return await latest(world, "HealthWorkflow")
+
+
+async def comparison(world):
+    await world.fleet.compare_with_stripe()
+    return await latest(world, "BillingComparisonWorkflow")
+
+
+async def outbox(world):
+    return await latest(world, "OutboxWorkflow")
+
+
 async def main(label):
     async with Fleet.open("test") as fleet, KubeApi.connect() as api:
         world = World(Stack(Path(os.environ["CLAW_DEV_DIR"])), fleet, api, (await fleet.workflows()).client)
-        for scenario in (lifecycle, failures):
+        for scenario in (lifecycle, failures, billing, health, comparison, outbox):
             handle = await scenario(world)
             await asyncio.sleep(1)
             document = {"workflow_id": handle.id, "history": (await handle.fetch_history()).to_json_dict()}

@@ -41,6 +41,12 @@ async def test_manual_operations(customer, tmp_path):
 
 
 @pytest.mark.disruptive
+@pytest.mark.parametrize(("page", "said"), [("docs/billing.md", "differed"), ("docs/health.md", "not ready")])
+async def test_fleet_commands(customer, tmp_path, page, said):
+    assert said in await follow(page, customer, tmp_path)
+
+
+@pytest.mark.disruptive
 @pytest.mark.parametrize("page", ["README.md", "docs/local-stack.md"])
 async def test_a_stack_by_hand_leaves_no_process_and_keeps_its_state(world, active, tmp_path, page):
     pod, pids = await active.pod_uid(), [service.pid for service in await world.stack.status()]

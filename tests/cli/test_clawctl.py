@@ -71,7 +71,7 @@ async def test_help_imports_no_heavy_library():
     ran = await run(sys.executable, "-X", "importtime", "-m", "starter.cli", "--help")
     imported = {line.rpartition("|")[2].strip() for line in ran.err.splitlines()}
     assert "typer" in imported
-    assert not imported & {"temporalio", "kubernetes", "asyncpg", "pydantic", "devstack"}
+    assert not imported & {"temporalio", "kubernetes", "asyncpg", "pydantic", "devstack.stack"}
 
 
 @pytest.mark.parametrize(

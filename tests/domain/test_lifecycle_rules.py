@@ -9,7 +9,7 @@ from domain.errors import Refused
 
 CONTEXT = lifecycle.Context(stored=AgentSettings(), default_release="r", new_box_id=uuid4())
 SPEC = Spec(bot=Bot(id=1, secret_id=uuid4()), tier="starter", release="r")
-CHANGES = {"update", "resize", "suspend", "destroy", "rotate_token"}
+CHANGES = {"update", "resize", "suspend", "destroy", "rotate_token", "repair"}
 ALLOWED = {
     "pending": {"provision", "update", "destroy"},
     "provisioning": CHANGES | {"provision", "restart"},

@@ -92,7 +92,10 @@ async def test_missing_objects_and_tokens_are_put_back_and_a_lost_volume_is_lost
 )
 async def test_usage_periods_roll_forward_with_no_gap(world, active, ends_in, periods):
     await world.sql(
-        "UPDATE usage_monthly SET period_start = now() - interval '1 year', period_end = now() + $2 WHERE customer_id = $1",
+        """
+        UPDATE usage_monthly SET period_start = now() - interval '1 year', period_end = now() + $2
+        WHERE customer_id = $1
+        """,
         active.id,
         ends_in,
     )
