@@ -72,8 +72,9 @@ async def main(label):
             handle = await scenario(world)
             await asyncio.sleep(1)
             document = {"workflow_id": handle.id, "history": (await handle.fetch_history()).to_json_dict()}
-            # Identities and sticky queue names hold the host's name.
+            # Identities and sticky queue names hold the host's name, and stack traces its paths.
             text = re.sub(r'"\d+@[^"]*"', '"worker"', json.dumps(document, separators=(",", ":")))
+            text = re.sub(r'"stackTrace":"(?:[^"\\]|\\.)*"', '"stackTrace":""', text)
             Path(__file__).with_name("histories").joinpath(f"{label}-{scenario.__name__}.json").write_text(text + "\n")
 
 
