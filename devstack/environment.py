@@ -28,6 +28,7 @@ def exports(home: Home, ambient: Mapping[str, str]) -> dict[str, str]:
         "CLAW_STRIPE_URL": home.url("stripe"),
         "CLAW_STRIPE_API_KEY_FILE": str(home.stripe_key),
         "CLAW_STRIPE_WEBHOOK_SECRETS_FILE": str(home.stripe_webhook_secret),
+        "CLAW_TELEGRAM_URL": home.url("telegram"),
         "CLAW_SMTP_URL": f"smtp+insecure://{home.address('smtp')}",
         "CLAW_MAIL_FROM": "OpenClaw <agents@example.com>",
         "CLAW_MAILPIT_URL": home.url("mailpit"),

@@ -55,6 +55,7 @@ SERVICES = {
         _stand_in("token-proxy", "devstack.token_proxy"),
         _stand_in("stripe", "devstack.stripe"),
         _stand_in("ops-chat", "devstack.ops_chat"),
+        _stand_in("telegram", "devstack.telegram"),
         WORKER,
         BILLING,
     )

@@ -25,6 +25,7 @@ from devstack.programs import install_programs
 from devstack.service import Service
 from devstack.services import SERVICES, service_named
 from devstack.stripe.remote import StripeRemote
+from devstack.telegram.remote import TelegramRemote
 from domain.errors import Refused
 
 _START_SECONDS = 90
@@ -48,6 +49,7 @@ class Stack:
         self.directory = directory.expanduser().resolve()
         self._home = Home(self.directory)
         self.stripe = StripeRemote(partial(self._control, "stripe"))
+        self.telegram = TelegramRemote(partial(self._control, "telegram"))
 
     async def up(self, without: Collection[str] = frozenset()) -> None:
         """Start whatever is not running, and wait for all of it. A failure stops what this call started."""

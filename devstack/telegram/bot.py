@@ -1,0 +1,58 @@
+"""One bot's messages, and Telegram's rule that it has one poller at a time."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+Json = dict[str, Any]
+
+
+class Conflict(Exception):
+    """A later poller took this one's place."""
+
+
+class Bot:
+    def __init__(self, bot_id: int) -> None:
+        self.user = {"id": bot_id, "is_bot": True, "first_name": "Agent", "username": f"agent_{bot_id}_bot"}
+        self.updates: list[Json] = []
+        self.sent: list[Json] = []
+        self.conflicts = 0
+        self._last_id = 0
+        self._poller: tuple[asyncio.Future[bool], Callable[[], bool]] | None = None
+
+    def receive(self, user_id: int, text: str) -> None:
+        sender = {"id": user_id, "is_bot": False, "first_name": "Customer"}
+        message = self._message(sender, user_id, text)
+        self.updates.append({"update_id": message["message_id"], "message": message})
+        self._wake(displaced=False)
+
+    def send(self, chat_id: int, text: str) -> Json:
+        self.sent.append(self._message(self.user, chat_id, text))
+        return self.sent[-1]
+
+    async def poll(self, offset: int, limit: int, seconds: float, connected: Callable[[], bool]) -> list[Json]:
+        """An update is kept until a poll's offset has passed it."""
+        if self._poller and not self._poller[0].done() and self._poller[1]():
+            self.conflicts += 1
+        self._wake(displaced=True)
+        self.updates = self.updates[offset:] if offset < 0 else [u for u in self.updates if u["update_id"] >= offset]
+        if seconds and not self.updates:
+            displaced = asyncio.get_running_loop().create_future()
+            self._poller = (displaced, connected)
+            with suppress(TimeoutError):
+                if await asyncio.wait_for(displaced, seconds):
+                    raise Conflict
+        return self.updates[:limit]
+
+    def _wake(self, *, displaced: bool) -> None:
+        if self._poller and not self._poller[0].done():
+            self._poller[0].set_result(displaced)
+
+    def _message(self, sender: Json, chat_id: int, text: str) -> Json:
+        # Agents remember the last id that they saw, so ids must keep rising after the stand-in restarts.
+        now = int(time.time())
+        self._last_id = max(self._last_id + 1, now)
+        chat = {"id": chat_id, "type": "private", "first_name": "Customer"}
+        return {"message_id": self._last_id, "date": now, "from": sender, "chat": chat, "text": text}

@@ -1,0 +1,48 @@
+"""Acts as a bot's users at a running Telegram stand-in."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from domain.errors import Refused
+
+
+@dataclass(frozen=True)
+class BotState:
+    sent: list[tuple[int, str]]
+    undelivered: int
+    conflicts: int
+
+    def sent_to(self, user: int) -> list[str]:
+        return [text for chat, text in self.sent if chat == user]
+
+
+class TelegramRemote:
+    """`bot` is a bot's token or its id."""
+
+    def __init__(self, control: Callable[[str, object], Awaitable[Any]]) -> None:
+        self._control = control
+
+    async def state(self, bot: str) -> BotState:
+        return await self._call(bot, None)
+
+    async def say(self, bot: str, user: int, text: str) -> int:
+        """Returns how many replies the user had before this message."""
+        return len((await self._call(bot, {"user": user, "text": text})).sent_to(user))
+
+    async def reply(self, bot: str, user: int, after: int, seconds: float = 120) -> str:
+        deadline = time.monotonic() + seconds
+        while not (replies := (state := await self.state(bot)).sent_to(user)[after:]):
+            if time.monotonic() > deadline:
+                fact = "has not fetched the message" if state.undelivered else "fetched the message"
+                raise Refused(f"no reply to user {user} after {seconds:g}s: the agent {fact}")
+            await asyncio.sleep(0.1)
+        return replies[0]
+
+    async def chat(self, bot: str, user: int, text: str, seconds: float = 120) -> str:
+        return await self.reply(bot, user, await self.say(bot, user, text), seconds)
+
+    async def _call(self, bot: str, message: object) -> BotState:
+        return BotState(**await self._control(f"/control/{bot.partition(':')[0]}", message or {}))

@@ -1,0 +1,48 @@
+import asyncio
+
+import httpx
+import pytest
+
+from devstack.stack import Stack
+
+BOT = "123456:secret"
+
+
+@pytest.fixture
+async def alone(home):
+    stack = Stack(home.root)
+    await stack.start("telegram")
+    async with httpx.AsyncClient(base_url=stack.env()["CLAW_TELEGRAM_URL"], trust_env=False) as http:
+        yield stack.telegram, http
+    await stack.down()
+
+
+async def test_only_a_live_token_is_accepted(alone):
+    _, http = alone
+    replies = [await http.get(f"/bot{token}/getMe") for token in (BOT, "123456:was-revoked", "nonsense")]
+    assert [reply.status_code for reply in replies] == [200, 401, 404]
+    assert replies[0].json()["result"]["id"] == 123456
+
+
+async def test_a_message_is_kept_until_an_offset_passes_it(alone):
+    telegram, http = alone
+
+    async def poll(**given):
+        return (await http.post(f"/bot{BOT}/getUpdates", json=given)).json()["result"]
+
+    await telegram.say(BOT, 7, "hello")
+    (update,) = await poll()
+    assert await poll() == [update]
+    assert await poll(offset=update["update_id"] + 1) == []
+
+
+async def test_a_second_poller_ends_the_first_unless_that_one_has_left(alone):
+    telegram, http = alone
+    path = f"/bot{BOT}/getUpdates?timeout=4"
+    with pytest.raises(httpx.ReadTimeout):
+        await http.get(path, timeout=0.5)
+    polls = [asyncio.create_task(http.get(path)) for _ in range(2)]
+    await asyncio.wait(polls, return_when=asyncio.FIRST_COMPLETED)
+    await telegram.say(BOT, 7, "hello")
+    assert sorted(reply.status_code for reply in await asyncio.gather(*polls)) == [200, 409]
+    assert (await telegram.state(BOT)).conflicts == 1
