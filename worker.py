@@ -14,6 +14,7 @@ from temporalio.worker import Worker
 from tenacity import RetryCallState, retry, retry_if_exception_type, wait_exponential
 
 from activities.billing import Billing
+from activities.boost import Boost
 from activities.converge import Converge
 from activities.health import Health
 from activities.jobs import Jobs
@@ -25,6 +26,7 @@ from adapters import temporal
 from adapters.catalog_file import read_catalog
 from adapters.keyring import KeyRing
 from adapters.kube.api import KubeApi
+from adapters.kube.boost import Resizer
 from adapters.kube.boxes import Boxes
 from adapters.kube.watcher import Watcher
 from adapters.mail import Mailer, Templates
@@ -87,12 +89,13 @@ def _activities(
     catalog, keys = read_catalog(settings.catalog), KeyRing()
     keys.check()
     jobs = Jobs(to.database, catalog, settings.by_phase(), recovery, report)
-    converge = Converge(to.database, keys, catalog, to.proxy, Boxes(to.api), to.watcher, report)
+    boost = Boost(to.database, catalog, Resizer(to.api), to.watcher, settings.start_cpu)
+    converge = Converge(to.database, keys, catalog, to.proxy, Boxes(to.api), to.watcher, boost, report)
     billing = Billing(to.database, to.stripe, to.workflows, catalog, settings, report)
     health = Health(to.database, to.api, to.workflows, settings, report)
     return [
-        *(jobs.take_turn, jobs.record_signals, converge.apply, converge.wait),
-        Outcomes(to.database, catalog, report).finish,
+        *(jobs.take_turn, jobs.record_signals, converge.apply, converge.wait, boost.lower_cpu),
+        Outcomes(to.database, catalog, timedelta(seconds=settings.warm_seconds), report).finish,
         *(billing.review_billing, billing.compare_with_stripe, health.sweep, health.resolve_incidents),
         _notices(to.database, settings, report).send_notices,
     ]

@@ -22,7 +22,7 @@ from domain.fleet_work import Comparison, ComparisonReport
 from domain.lifecycle import Order
 from domain.readiness import Cause
 from domain.subscriptions import Hint, Subscription
-from domain.work import Review
+from domain.work import Moment
 
 # The customer's commands wait for as long.
 _FETCH_SECONDS = 6
@@ -43,39 +43,35 @@ class Billing:
         self._catalog, self._settings, self._report = catalog, settings, report
 
     @activity.defn
-    async def review_billing(self, review: Review) -> bool:
+    async def review_billing(self, moment: Moment) -> bool:
         """Fetch the customer's subscriptions and queue what they call for. An outage only puts that off."""
         async with self._database.connection() as db:
-            account = await billing.account(db, review.customer_id)
+            account = await billing.account(db, moment.customer_id)
         try:
-            subscriptions = await self._fetch(account)
+            subscriptions = await self._fetch(moment.customer_id, account)
         except Outage as error:
-            due = review.now + min(_FIRST_RETRY * 2 ** min(account.failures, 10), _SLOWEST_RETRY)
+            due = moment.now + min(_FIRST_RETRY * 2 ** min(account.failures, 10), _SLOWEST_RETRY)
             async with self._database.transaction() as db:
-                await billing.reviewed(db, review.customer_id, account, due, failed=True)
-                await self._report.alert(db, Cause.STRIPE_UNREACHABLE, str(error), [review.customer_id], review.now)
+                await billing.reviewed(db, moment.customer_id, account, due, failed=True)
+                await self._report.alert(db, Cause.STRIPE_UNREACHABLE, str(error), [moment.customer_id], moment.now)
             return False
         async with self._database.transaction() as db:
-            await boxes.lock(db, review.customer_id)
-            state = await boxes.load(db, review.customer_id)
-            decision = decide(state.box, state.funding, subscriptions, self._settings.policy(), review.now)
+            await boxes.lock(db, moment.customer_id)
+            state = await boxes.load(db, moment.customer_id)
+            decision = decide(state.box, state.funding, subscriptions, self._settings.policy(), moment.now)
             # A queued command would change the box under the decision. The review stays due.
-            if await jobs.any_waiting(db, review.customer_id):
+            if await jobs.any_waiting(db, moment.customer_id):
                 return False
-            if not await billing.reviewed(db, review.customer_id, account, decision.due, failed=False):
+            if not await billing.reviewed(db, moment.customer_id, account, decision.due, failed=False):
                 return False
-            await self._carry_out(db, state, decision, review.now)
+            await self._carry_out(db, state, decision, moment.now)
         return True
 
-    async def _fetch(self, account: Account) -> list[Subscription]:
+    async def _fetch(self, customer_id: UUID, account: Account) -> list[Subscription]:
         try:
             async with asyncio.timeout(_FETCH_SECONDS):
-                return [
-                    subscription
-                    for payer in account.stripe_customer_ids
-                    async for subscription in self._stripe.subscriptions(payer)
-                    if subscription.id not in account.foreign
-                ]
+                found = [s for payer in account.stripe_customer_ids async for s in self._stripe.subscriptions(payer)]
+                return (await self._by_customer(found)).get(customer_id, [])
         except TimeoutError:
             raise Outage(f"Stripe did not answer in {_FETCH_SECONDS}s") from None
 
@@ -98,7 +94,7 @@ class Billing:
             return ComparisonReport(error="Stripe is not configured; set CLAW_STRIPE_API_KEY")
         async with heartbeating():
             try:
-                owned = await self._subscriptions_by_customer()
+                owned = await self._by_customer([each async for each in self._stripe.subscriptions()])
             except Outage as error:
                 await self._alert(Cause.STRIPE_UNREACHABLE, str(error))
                 raise
@@ -118,15 +114,14 @@ class Billing:
                 await asyncio.sleep(2 / self._settings.stripe_requests_per_second)
         return report
 
-    async def _subscriptions_by_customer(self) -> dict[UUID, list[Subscription]]:
-        subscriptions = [each async for each in self._stripe.subscriptions()]
+    async def _by_customer(self, subscriptions: list[Subscription]) -> dict[UUID, list[Subscription]]:
         async with self._database.connection() as db:
             owners = await billing.owners(db, [each.id for each in subscriptions])
         owned: defaultdict[UUID, list[Subscription]] = defaultdict(list)
         for each in subscriptions:
             owner = owners.get(each.id)
             if owner is None and each.status not in ("canceled", "incomplete_expired"):
-                # The event of its checkout was missed, or it was not made by one.
+                # Its checkout's event is late or lost, and its Stripe customer may pay for several of ours.
                 claimed_by = await self._stripe.checkout_claimant(each.id)
                 hint = Hint(subscription_id=each.id, stripe_customer_id=each.stripe_customer_id, claimed_by=claimed_by)
                 async with self._database.transaction() as db:

@@ -7,6 +7,7 @@ import structlog
 from pydantic import SecretStr
 from temporalio import activity
 
+from activities.boost import Boost
 from activities.progress import reporting_progress
 from activities.reporting import Reporter
 from adapters.keyring import KeyRing
@@ -38,17 +39,22 @@ class Converge:
         proxy: TokenProxy,
         cluster: Boxes,
         watcher: Watcher,
+        boost: Boost,
         report: Reporter,
     ) -> None:
         self._database, self._keys, self._catalog = database, keys, catalog
-        self._proxy, self._cluster, self._watcher, self._report = proxy, cluster, watcher, report
+        self._proxy, self._cluster, self._watcher = proxy, cluster, watcher
+        self._boost, self._report = boost, report
 
     @activity.defn
     async def apply(self, work: Work) -> Applied:
         async with reporting_progress(self._database, work):
             try:
                 rollout = await self._apply_latest(work)
-                seen = await self._watcher.glance(rollout, _GLANCE_SECONDS) if rollout else DONE
+                if rollout is None:
+                    return Applied(seen=DONE)
+                async with self._boost.during(work, rollout):
+                    seen = await self._watcher.glance(rollout, _GLANCE_SECONDS)
             except Outage:
                 raise
             except Exception as error:
@@ -58,7 +64,7 @@ class Converge:
 
     @activity.defn
     async def wait(self, wait: Wait) -> Observation:
-        async with reporting_progress(self._database, wait.work) as report:
+        async with reporting_progress(self._database, wait.work) as report, self._boost.during(wait.work, wait.rollout):
             try:
                 return await self._watcher.wait(wait.rollout, wait.phase, wait.work.deadlines[wait.phase], report)
             except Refused as error:

@@ -1,6 +1,6 @@
 """The steps that record commands and begin jobs. Each is one transaction."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 from temporalio import activity
@@ -60,7 +60,8 @@ class Jobs:
         work = self._work(state, job) if job or state.leaving or not state.box.settled else None
         due = _next_look(state, inbox.now)
         over = not work and state.box.status is BoxStatus.DESTROYED and due is None
-        return Turn(receipt=receipt, view=_view(state.box, job), work=work, due=due, over=over)
+        lower_cpu = state.boost_until is not None and state.boost_until <= max(inbox.now, datetime.now(UTC))
+        return Turn(receipt=receipt, view=_view(state.box, job), work=work, lower_cpu=lower_cpu, due=due, over=over)
 
     @activity.defn
     async def record_signals(self, inbox: Inbox) -> Receipt:
@@ -122,7 +123,8 @@ async def _record(db: Connection, inbox: Inbox) -> tuple[Receipt, State, OpenJob
 
 
 def _next_look(state: State, now: datetime) -> datetime | None:
-    return min(filter(None, (state.next_purge, state.review_at, now if state.hinted else None)), default=None)
+    times = (state.next_purge, state.review_at, state.boost_until, now if state.hinted else None)
+    return min(filter(None, times), default=None)
 
 
 async def _superseder(db: Connection, job: OpenJob, state: State) -> tuple[str | None, timedelta]:

@@ -1,9 +1,11 @@
 """The step that records what the cluster showed."""
 
+from datetime import timedelta
+
 from temporalio import activity
 
 from activities.reporting import Reporter
-from adapters.postgres import boxes, entitlements, jobs, outbox, tokens
+from adapters.postgres import boosts, boxes, entitlements, jobs, outbox, tokens
 from adapters.postgres.boxes import State
 from adapters.postgres.database import Connection, Database
 from adapters.postgres.jobs import Ended, OpenJob
@@ -29,8 +31,8 @@ async def end_job(db: Connection, job: OpenJob, state: State, error: str | None)
 
 
 class Outcomes:
-    def __init__(self, database: Database, catalog: Catalog, report: Reporter) -> None:
-        self._database, self._catalog, self._report = database, catalog, report
+    def __init__(self, database: Database, catalog: Catalog, warm_up: timedelta, report: Reporter) -> None:
+        self._database, self._catalog, self._warm_up, self._report = database, catalog, warm_up, report
 
     @activity.defn
     async def finish(self, outcome: Outcome) -> bool:
@@ -43,6 +45,9 @@ class Outcomes:
             # A retry, or a workflow that was reset, reports on a state that has since moved on.
             if state.box.version != work.version or (job and job.id) != work.job_id:
                 return False
+            if state.boost_until:
+                warming = outcome.failure is None and work.goal is Goal.RUNNING
+                await boosts.shorten(db, state.box.id, self._warm_up if warming else timedelta())
             if outcome.failure is None:
                 ended = await _succeed(db, job, state, work)
             elif outcome.interruption:

@@ -3,12 +3,13 @@
 import os
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AnyHttpUrl, DirectoryPath, Field, SecretStr, ValidationError
+from pydantic import AnyHttpUrl, BeforeValidator, DirectoryPath, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from domain.billing import Policy
+from domain.catalog import millicores
 from domain.errors import Refused
 from domain.inputs import Email
 from domain.model import explain
@@ -97,12 +98,22 @@ class NoticeSettings(Settings):
     ops_email: Email | None = None
 
 
+class CatalogSettings(Settings):
+    catalog: Path
+
+
+class TelegramSettings(Settings):
+    telegram_url: AnyHttpUrl = AnyHttpUrl("https://api.telegram.org")
+
+
 class WebhookSettings(ServerSettings):
     webhook_age_seconds: int = Field(300, gt=0)
 
 
-class WorkerSettings(ServerSettings, Deadlines, BillingSettings, HealthSettings, NoticeSettings):
-    catalog: Path
+class WorkerSettings(ServerSettings, Deadlines, BillingSettings, HealthSettings, NoticeSettings, CatalogSettings):
+    # Given in cores, and held in millicores.
+    start_cpu: Annotated[int, BeforeValidator(millicores)] = Field(2, validate_default=True)
+    warm_seconds: float = Field(30, ge=0, le=300)
     token_proxy_url: AnyHttpUrl
     database_connections: int = Field(10, ge=2)
     shutdown_seconds: float = Field(5, ge=0)

@@ -83,6 +83,8 @@ class Box(Model):
     # False from a change until the cluster has been seen to agree with it.
     settled: bool = True
     problem: str | None = None
+    # The CPU limit of a fast start, while one lasts.
+    boost_millicores: int | None = None
     # The status that the customer last had an email about.
     told: BoxStatus | None = None
     # Changes with every write, so that news about an earlier state can be told apart.

@@ -13,7 +13,9 @@ from domain.model import Input
 
 _UNITS: dict[str, int | Decimal] = {
     "": 1,
-    "m": Decimal("0.001"),
+    "m": Decimal("1e-3"),
+    "u": Decimal("1e-6"),
+    "n": Decimal("1e-9"),
     "k": 10**3,
     "M": 10**6,
     "G": 10**9,
@@ -38,10 +40,14 @@ TELEGRAM_RANGES = (
 
 def quantity(text: object) -> Decimal:
     """A Kubernetes quantity, in cores or bytes."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)([a-zA-Z]*)", str(text))
+    match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d{1,2})?)([a-zA-Z]*)", str(text))
     if not match or match[2] not in _UNITS:
         raise ValueError("expected a quantity such as 500m, 2 or 256Mi")
     return Decimal(match[1]) * _UNITS[match[2]]
+
+
+def millicores(text: object) -> int:
+    return int(quantity(text) * 1000)
 
 
 def _mebibytes(text: object) -> int:
@@ -59,7 +65,7 @@ def _pinned(image: str) -> str:
     return image
 
 
-Millicores = Annotated[int, BeforeValidator(lambda text: int(quantity(text) * 1000)), Field(gt=0)]
+Millicores = Annotated[int, BeforeValidator(millicores), Field(gt=0)]
 Mebibytes = Annotated[int, BeforeValidator(_mebibytes)]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -144,6 +150,8 @@ class Target(Input):
     token_proxy: Pods = Pods(namespace="platform", labels={"app": "token-proxy"}, port=8080)
     dns: Pods = Pods(namespace="kube-system", labels={"k8s-app": "kube-dns"}, port=53)
     dns_resolvers: tuple[IPvAnyAddress, ...] = ()
+    # For a Bot API server of your own.
+    telegram_url: str | None = None
     telegram_ranges: tuple[Network, ...] = tuple(ip_network(cidr) for cidr in TELEGRAM_RANGES)
     extra_egress: tuple[Destination, ...] = ()
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from domain.box import Box, Goal, namespace_of
-from domain.catalog import Catalog, Release, Target, TierLimits
+from domain.catalog import Catalog, Release, Target, TierLimits, millicores
 from domain.network import network_policy_spec
 
 Object = dict[str, Any]
@@ -50,32 +50,34 @@ class Manifests:
 
 
 def render(box: Box, credentials: Credentials, catalog: Catalog) -> Manifests:
-    assert box.spec.tier, "a provisioned box has a tier"
-    tier, release, target = catalog.tiers[box.spec.tier], catalog.release(box.spec.release), catalog.target
-    data = _secret_data(box, credentials, target)
-    resources = _resources(tier, release)
-    hard = {f"{kind}.{name}": value for kind, values in resources.items() for name, value in values.items()}
+    tier, release, target = *_sizing(box, catalog), catalog.target
+    data, pod = _secret_data(box, credentials, target), _pod_spec(release, target, resources_of(tier, release))
     return Manifests(
         namespace=_namespace(box),
-        # One pod at most: two would fight over the Telegram bot.
-        quota=_object(box, "v1", "ResourceQuota", QUOTA, spec={"hard": hard | {"pods": "1"}}),
-        policy=_object(
-            box,
-            "networking.k8s.io/v1",
-            "NetworkPolicy",
-            POLICY,
-            spec=network_policy_spec(target),
-        ),
+        quota=render_quota(box, catalog),
+        policy=_object(box, "networking.k8s.io/v1", "NetworkPolicy", POLICY, spec=network_policy_spec(target)),
         secret=_object(box, "v1", "Secret", SECRET, type="Opaque", data=data),
         claim=_object(box, "v1", "PersistentVolumeClaim", VOLUME, spec=_claim_spec(tier, target)),
-        deployment=_object(
-            box,
-            "apps/v1",
-            "Deployment",
-            GATEWAY,
-            spec=_deployment_spec(box, _pod_spec(release, resources), data),
-        ),
+        deployment=_object(box, "apps/v1", "Deployment", GATEWAY, spec=_deployment_spec(box, pod, data)),
     )
+
+
+def render_quota(box: Box, catalog: Catalog) -> Object:
+    tier, release = _sizing(box, catalog)
+    resources = resources_of(tier.but(cpu_limit=max(tier.cpu_limit, box.boost_millicores or 0)), release)
+    hard = {f"{kind}.{name}": value for kind, values in resources.items() for name, value in values.items()}
+    # One pod at most: two would fight over the Telegram bot.
+    return _object(box, "v1", "ResourceQuota", QUOTA, spec={"hard": hard | {"pods": "1"}})
+
+
+def cpu_limit(pod: Object) -> int:
+    """In millicores, of a pod or a pod's template."""
+    return millicores(pod["spec"]["containers"][0]["resources"]["limits"]["cpu"])
+
+
+def _sizing(box: Box, catalog: Catalog) -> tuple[TierLimits, Release]:
+    assert box.spec.tier, "a provisioned box has a tier"
+    return catalog.tiers[box.spec.tier], catalog.release(box.spec.release)
 
 
 def _labels(box: Box) -> dict[str, str]:
@@ -111,7 +113,7 @@ def _secret_data(box: Box, credentials: Credentials, target: Target) -> dict[str
     return {key: b64encode(value.encode()).decode() for key, value in values.items()}
 
 
-def _resources(tier: TierLimits, release: Release) -> dict[str, dict[str, str]]:
+def resources_of(tier: TierLimits, release: Release) -> dict[str, dict[str, str]]:
     overhead = release.memory_overhead
     return {
         "requests": {"cpu": f"{tier.cpu_request}m", "memory": f"{tier.memory_request + overhead.request}Mi"},
@@ -144,7 +146,7 @@ def _deployment_spec(box: Box, pod: Object, secret_data: dict[str, str]) -> Obje
     }
 
 
-def _pod_spec(release: Release, resources: Object) -> Object:
+def _pod_spec(release: Release, target: Target, resources: Object) -> Object:
     def probe(path: str, period: int, failures: int) -> Object:
         request = {"path": path, "port": release.probe.port}
         return {
@@ -154,11 +156,12 @@ def _pod_spec(release: Release, resources: Object) -> Object:
             "failureThreshold": failures,
         }
 
+    env = {"HOME": release.state_path, "TELEGRAM_API_ROOT": target.telegram_url}
     container = {
         "name": "gateway",
         "image": release.image,
         "envFrom": [{"secretRef": {"name": SECRET}}],
-        "env": [{"name": "HOME", "value": release.state_path}],
+        "env": [{"name": name, "value": value} for name, value in env.items() if value],
         "resources": resources,
         "startupProbe": probe(release.probe.ready_path, 1, _STARTUP_SECONDS),
         "readinessProbe": probe(release.probe.ready_path, 10, 3),

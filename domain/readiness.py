@@ -108,6 +108,12 @@ def _wanted(pod: Object, rollout: Rollout) -> bool:
     return rollout.goal is Goal.RUNNING and current and "deletionTimestamp" not in metadata
 
 
+def is_starting(pod: Object, rollout: Rollout) -> bool:
+    """Whether it is the rollout's pod, and its node is at work on it."""
+    picked_up = bool(pod["status"].get("containerStatuses"))
+    return picked_up and _wanted(pod, rollout) and observe_pod(pod) != DONE
+
+
 def _on_lost_node(pod: Object) -> bool:
     # Only the node controller marks a pod not ready while its containers still claim to be.
     unready = _condition(pod, "Ready").get("status") in ("False", "Unknown")

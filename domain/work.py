@@ -35,7 +35,7 @@ class Receipt(Model):
     review: bool = False
 
 
-class Review(Model):
+class Moment(Model):
     customer_id: UUID
     now: datetime
 
@@ -74,6 +74,8 @@ class Turn(Model):
     receipt: Receipt
     view: View
     work: Work | None = None
+    # Whether a fast start has run its time.
+    lower_cpu: bool = False
     # When to look again without a signal.
     due: datetime | None = None
     # Nothing is left of the customer's boxes.

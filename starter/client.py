@@ -12,7 +12,7 @@ from adapters.postgres import boxes, customers, health, incidents, jobs, tokens
 from adapters.postgres.customers import Job, Status
 from adapters.postgres.database import Database
 from adapters.postgres.incidents import Incident
-from adapters.settings import secret
+from adapters.settings import TelegramSettings, secret
 from domain import lifecycle
 from domain.commands import Command, JobStatus
 from domain.errors import Outage, Refused
@@ -41,6 +41,20 @@ class Accepted:
     delay: str | None = None
 
 
+async def _rejected_tokens(updates: Mapping[int, Update]) -> dict[int, str]:
+    given = {key: update.bot_token for key, update in updates.items() if update.bot_token}
+    if not given:
+        return {}
+    from adapters import telegram
+
+    return dict.fromkeys(await telegram.rejected(str(TelegramSettings.load().telegram_url), given), telegram.REJECTED)
+
+
+async def _check_bot_token(update: Update) -> None:
+    for fault in (await _rejected_tokens({0: update})).values():
+        raise Refused(fault)
+
+
 class Fleet:
     def __init__(self, database: Database, keys: KeyRing, actor: str, workflows: "Workflows | None" = None) -> None:
         self.database, self.keys, self._actor = database, keys, actor
@@ -60,6 +74,7 @@ class Fleet:
         return self._workflows
 
     async def add_customer(self, new: NewCustomer) -> UUID:
+        await _check_bot_token(new)
         async with self.database.transaction() as db:
             return await customers.add(db, self.keys, new)
 
@@ -67,6 +82,7 @@ class Fleet:
         """All or nothing. `rows` has each line's customer, or what is wrong with it."""
         self.keys.check()
         added, faults = [], {line: str(row) for line, row in rows.items() if isinstance(row, Refused)}
+        faults |= await _rejected_tokens({line: row for line, row in rows.items() if isinstance(row, NewCustomer)})
         async with self.database.transaction() as db:
             for line, row in rows.items():
                 try:
@@ -85,6 +101,7 @@ class Fleet:
     async def submit(self, customer_id: UUID, command: Command, update: Update | None = None) -> Accepted:
         """The command is accepted once Postgres has it, whatever then happens to Temporal or to this process."""
         command = command.but(command_id=command.command_id or str(uuid4()))
+        await _check_bot_token(update or Update())
         accepted = await self._store(customer_id, command, update or Update())
         try:
             await (await self.workflows()).signal(customer_id, command)

@@ -41,7 +41,7 @@ class Webhook:
 
     async def _pass_on(self, hint: Hint) -> str:
         async with self._fleet.database.transaction() as db:
-            customer_id = await billing.link(db, hint)
+            customer_id = await (billing.link if hint.claimed_by else billing.likely_owner)(db, hint)
             if customer_id is None and hint.claimed_by is not None:
                 message = f"subscription {one_line(hint.subscription_id)} names an unknown customer in its metadata"
                 await incidents.alert(db, Cause.BILLING_DOUBT, message, [], None)

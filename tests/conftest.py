@@ -45,6 +45,7 @@ async def stack():
     os.environ.update({f"CLAW_{phase}_SECONDS": str(seconds) for phase, seconds in DEADLINES.items()})
     # Tests run the health check and the comparison themselves, and count each run.
     os.environ.update(CLAW_HEALTH_SECONDS="1e9", CLAW_COMPARISON_HOURS="1e5", CLAW_STRIPE_REQUESTS_PER_SECOND="200")
+    os.environ["CLAW_WARM_SECONDS"] = "2"
     await stack.up()
     for name in stack.conflicting_variables():
         del os.environ[name]

@@ -165,6 +165,15 @@ class Customer:
         root = group.get(path.partition("/")[0], "/api/v1")
         return await self.world.api.get(f"{root}/namespaces/{self.namespace}/{path}".rstrip("/"))
 
+    async def warmed_up(self):
+        return not await self.world.sql("SELECT FROM boxes WHERE customer_id = $1 AND boost_until IS NOT NULL", self.id)
+
+    async def cpu_limits(self):
+        """Of each pod, then of the quota."""
+        pods = [pod["spec"]["containers"][0]["resources"]["limits"]["cpu"] for pod in await self.pods()]
+        quota = await self.get("resourcequotas/tier-limits")
+        return [*pods, quota and quota["spec"]["hard"]["limits.cpu"]]
+
     async def lacks(self, path):
         return await self.get(path) is None
 
@@ -238,6 +247,7 @@ class Customer:
             "SELECT s.* FROM subscriptions s JOIN boxes b ON b.subscription_id = s.id WHERE b.id = $1",
             box.box_id,
         )
+        await eventually(self.warmed_up)
         quota = await self.get("resourcequotas/tier-limits")
         assert (box.tier, subscription["tier"], quota["spec"]["hard"]["limits.cpu"]) == (
             tier,

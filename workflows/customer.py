@@ -12,6 +12,7 @@ from temporalio.exceptions import ApplicationError
 
 with workflow.unsafe.imports_passed_through():
     from activities.billing import Billing
+    from activities.boost import Boost
     from activities.converge import Converge
     from activities.jobs import Jobs
     from activities.outcomes import Outcomes
@@ -21,7 +22,7 @@ with workflow.unsafe.imports_passed_through():
     from domain.inputs import customer_id_of
     from domain.names import CUSTOMER_WORKFLOW, SEARCH_ATTRIBUTES, SIGNALS_MEMO
     from domain.readiness import Observation, Phase
-    from domain.work import Applied, Inbox, Outcome, Receipt, Review, View, Wait, Work
+    from domain.work import Applied, Inbox, Moment, Outcome, Receipt, View, Wait, Work
     from workflows.steps import run_long, run_short, try_locally
 
 _MAX_HISTORY_EVENTS = 1000
@@ -69,7 +70,9 @@ class CustomerWorkflow:
                 continue
             if turns > _MAX_TURNS or _history_is_long():
                 workflow.continue_as_new(memo={**workflow.memo(), SIGNALS_MEMO: self._signals_before})
-            if turn.receipt.review:
+            if turn.lower_cpu:
+                await run_short(Boost.lower_cpu, self._moment(), "end the fast start")
+            elif turn.receipt.review:
                 await self._review_billing()
             elif turn.work:
                 await self._do(turn.work, turn.receipt.interruption)
@@ -115,8 +118,10 @@ class CustomerWorkflow:
             converging.cancel()
 
     async def _review_billing(self) -> None:
-        review = Review(customer_id=self._customer_id, now=workflow.now())
-        await run_short(Billing.review_billing, review, "compare with Stripe")
+        await run_short(Billing.review_billing, self._moment(), "compare with Stripe")
+
+    def _moment(self) -> Moment:
+        return Moment(customer_id=self._customer_id, now=workflow.now())
 
     async def _rest(self, until: datetime | None) -> None:
         if until is None or until > workflow.now():

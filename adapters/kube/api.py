@@ -123,12 +123,9 @@ class KubeApi:
     async def delete(self, path: str, options: Object | None = None, **query: object) -> Object | None:
         return await self._unless_missing("DELETE", path, options, query=query)
 
-    async def patch(self, path: str, patch: Object) -> Object | None:
-        """A merge patch. None if the object is gone."""
-        query = {"fieldManager": MANAGER}
-        return await self._unless_missing(
-            "PATCH", path, patch, query=query, content_type="application/merge-patch+json"
-        )
+    async def patch(self, path: str, patch: Object, kind: str = "application/merge-patch+json") -> Object | None:
+        """None if the object is gone."""
+        return await self._unless_missing("PATCH", path, patch, query={"fieldManager": MANAGER}, content_type=kind)
 
     async def apply(self, item: Object) -> Object:
         query = {"fieldManager": MANAGER, "force": "true"}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 
 from adapters.kube.api import KubeApi
@@ -10,7 +10,7 @@ from adapters.kube.boxes import deployment_path, namespace_path
 from adapters.kube.mirror import Mirror
 from domain.box import Goal
 from domain.manifests import GATEWAY, GATEWAY_SELECTOR, MANAGED_BY, MANAGER, Object
-from domain.readiness import DONE, Observation, Phase, Rollout, observe, observe_deletion
+from domain.readiness import DONE, Observation, Phase, Rollout, is_starting, observe, observe_deletion
 
 _METADATA = ("name", "namespace", "uid", "annotations", "deletionTimestamp", "finalizers")
 # After the API server comes back, the controllers need this long to reconnect and catch up.
@@ -81,12 +81,24 @@ class Watcher:
                     await self._change(rollout.namespace, seconds)
         return seen
 
-    async def _change(self, namespace: str, seconds: float) -> None:
+    async def starting_pods(self, rollout: Rollout) -> AsyncIterator[Object]:
+        """Each once, for ever."""
+        seen = set()
+        while True:
+            fresh = [pod for pod in self._pods.within(rollout.namespace) if pod["metadata"]["uid"] not in seen]
+            if pod := next((pod for pod in fresh if is_starting(pod, rollout)), None):
+                seen.add(pod["metadata"]["uid"])
+                yield pod
+            else:
+                await self._change(rollout.namespace, None)
+
+    async def _change(self, namespace: str, seconds: float | None) -> None:
         event = asyncio.Event()
         self._waiters[namespace].add(event)
         try:
             with suppress(TimeoutError):
-                await asyncio.wait_for(event.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await event.wait()
         finally:
             self._waiters[namespace].remove(event)
             if not self._waiters[namespace]:

@@ -16,26 +16,16 @@ class Account:
     hints: int
     failures: int
     stripe_customer_ids: list[str]
-    # Subscriptions of those Stripe customers that pay for somebody else's box.
-    foreign: list[str]
 
 
 async def owners(db: Connection, subscription_ids: Sequence[str]) -> dict[str, UUID]:
-    """By subscription id. Unknown ones are left out."""
-    rows = await db.fetch(
-        """
-        SELECT given.id, coalesce(l.customer_id, s.customer_id) AS owner
-        FROM unnest($1::text[]) given (id)
-        LEFT JOIN claw_stripe_links l ON l.subscription_id = given.id
-        LEFT JOIN subscriptions s ON s.stripe_subscription_id = given.id
-        """,
-        subscription_ids,
-    )
-    return {row["id"]: row["owner"] for row in rows if row["owner"]}
+    """Of the subscriptions that are linked."""
+    rows = await db.fetch("SELECT * FROM claw_stripe_links WHERE subscription_id = ANY ($1)", subscription_ids)
+    return {row["subscription_id"]: row["customer_id"] for row in rows}
 
 
-async def link(db: Connection, hint: Hint) -> UUID | None:
-    """Whose subscription it is: as its checkout says, else as is known, else that of its Stripe customer."""
+async def likely_owner(db: Connection, hint: Hint) -> UUID | None:
+    """As the checkout says, else as is known of the subscription, else of its Stripe customer."""
     claimed = None
     with suppress(ValueError):
         claimed = UUID((hint.claimed_by or "").strip())
@@ -50,7 +40,12 @@ async def link(db: Connection, hint: Hint) -> UUID | None:
         """,
         *(hint.subscription_id, hint.stripe_customer_id, hint.claimed_by is not None, claimed),
     )
-    if owner and claimed:
+    return owner
+
+
+async def link(db: Connection, hint: Hint) -> UUID | None:
+    """For a hint that says all that the subscription's checkout does."""
+    if owner := await likely_owner(db, hint):
         await db.execute(
             """
             WITH named AS (
@@ -72,14 +67,11 @@ async def account(db: Connection, customer_id: UUID) -> Account:
             SELECT stripe_customer_id FROM claw_stripe_links WHERE customer_id = $1
             UNION SELECT stripe_customer_id FROM customers WHERE id = $1 AND stripe_customer_id IS NOT NULL
         )
-        SELECT hints, failures, ARRAY (TABLE payers), ARRAY (
-            SELECT subscription_id FROM claw_stripe_links JOIN payers USING (stripe_customer_id) WHERE customer_id <> $1
-        )
-        FROM claw_billing WHERE customer_id = $1
+        SELECT hints, failures, ARRAY (TABLE payers) FROM claw_billing WHERE customer_id = $1
         """,
         customer_id,
     )
-    return Account(*row) if row else Account(0, 0, [], [])
+    return Account(*row) if row else Account(0, 0, [])
 
 
 async def hint(db: Connection, customer_id: UUID) -> None:

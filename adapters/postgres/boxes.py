@@ -32,6 +32,7 @@ class State:
     # Stripe has news that billing has not looked at.
     hinted: bool = False
     review_at: datetime | None = None
+    boost_until: datetime | None = None
 
     @property
     def goal(self) -> Goal:
@@ -77,6 +78,7 @@ async def load(db: Connection, customer_id: UUID) -> State:
         funding=Funding.model_validate(row["funding"] or {}),
         hinted=bool(row["hinted"]),
         review_at=row["due_at"],
+        boost_until=row["boost_until"],
     )
 
 

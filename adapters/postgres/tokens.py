@@ -64,6 +64,11 @@ async def read(db: Connection, keys: KeyRing, *secret_ids: UUID | None) -> list[
     return [found.get(secret_id) for secret_id in secret_ids]
 
 
+async def all_of(db: Connection, keys: KeyRing, customer_id: UUID) -> list[SecretStr]:
+    rows = await db.fetch("SELECT ciphertext FROM claw_secrets WHERE customer_id = $1", customer_id)
+    return [keys.decrypt(row["ciphertext"]) for row in rows]
+
+
 _STRAYS = """
     SELECT t.id FROM proxy_tokens t JOIN boxes b ON b.id = t.box_id
     WHERE t.revoked_at IS NULL AND b.version > 0 AND t.id IS DISTINCT FROM b.proxy_token_id

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from domain.errors import Outage, Refused, redact
-from starter.cli import customers, demo, dev, fleet, lifecycle, maintenance, reading
+from starter.cli import cluster, customers, demo, dev, fleet, lifecycle, maintenance, reading
 
 app = typer.Typer(
     help="Keep each customer's OpenClaw agent true to their subscription.",
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.add_typer(lifecycle.app)
 app.add_typer(reading.app)
 app.add_typer(customers.app, name="customer", rich_help_panel="Fleet")
+app.add_typer(cluster.app)
 app.add_typer(fleet.app)
 app.add_typer(maintenance.app)
 app.add_typer(demo.app)

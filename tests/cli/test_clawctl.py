@@ -1,9 +1,11 @@
 import json
+import socket
 import sys
 from uuid import uuid4
 
 import pytest
 
+from starter.cluster import masked
 from tests.world import bot_token, clawctl, run
 
 
@@ -87,3 +89,34 @@ async def test_a_worker_with_bad_settings_does_not_start(stack, env, cause):
     ran = await run(sys.executable, "-m", "worker", env=env)
     assert ran.code == 1
     assert cause in ran.err.splitlines()[-1]
+
+
+async def test_a_token_that_telegram_rejects_is_refused_however_it_is_given(customer, tmp_path):
+    token, file = f"{bot_token()}revoked", tmp_path / "customers.csv"
+    file.write_text(f"email,telegram_user_ids,bot_token\n{uuid4()}@example.com,1111,{token}\n")
+    for arguments in (
+        ("customer", "add", "--email", f"{uuid4()}@example.com", "--bot-token-file", "-"),
+        ("update", customer.id, "--bot-token-file", "-"),
+        ("customer", "import", file),
+    ):
+        ran = await clawctl(*arguments, stdin=token)
+        assert (ran.code, "Telegram does not know" in ran.err, token in ran.err) == (1, True, False)
+
+
+async def test_a_token_is_taken_while_telegram_is_unreachable(customer):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        env = {"CLAW_TELEGRAM_URL": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        ran = await clawctl("update", customer.id, "--bot-token-file", "-", stdin=f"{bot_token()}revoked", env=env)
+    assert ran.code == 0, ran.err
+
+
+async def test_capacity_reads_the_cluster_and_logs_explains_a_box_with_no_pod(customer):
+    starter, pro, team = (await clawctl("capacity", "--json")).json
+    assert starter["fits"] >= pro["fits"] > team["fits"] > 0
+    assert "is pending and has no pod" in (await clawctl("logs", customer.id)).err
+
+
+def test_log_lines_lose_tokens_and_control_characters():
+    line = "\x1b[31mkey ab\x1b[0mcdef, bot secret-part\x1b]0;title\x07\n"
+    assert masked(line, ["abcdef", "12:secret-part"]) == "key [redacted], bot [redacted]]0;title"

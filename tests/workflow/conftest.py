@@ -106,7 +106,7 @@ async def skipping(world, env, cluster, stripe):
             workflows=WORKFLOWS,
             activities=[
                 *(jobs.take_turn, jobs.record_signals, cluster.apply, cluster.wait, billing.review_billing),
-                *(Outcomes(database, CATALOG, reporter).finish, health.sweep, health.resolve_incidents),
+                *(Outcomes(database, CATALOG, timedelta(), reporter).finish, health.sweep, health.resolve_incidents),
             ],
             workflow_runner=sandbox(),
             interceptors=[reporter],

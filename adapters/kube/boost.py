@@ -1,0 +1,52 @@
+"""Changes a running pod's CPU limit in place."""
+
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
+
+from adapters.kube.api import ApiRefused, KubeApi
+from adapters.kube.boxes import deployment_path, namespace_path
+from domain.manifests import GATEWAY_SELECTOR, HASH_ANNOTATION, Object, cpu_limit
+
+_STRATEGIC = "application/strategic-merge-patch+json"
+
+
+def _quota_lags(error: BaseException) -> bool:
+    return isinstance(error, ApiRefused) and "exceeded quota" in str(error)
+
+
+class Resizer:
+    def __init__(self, api: KubeApi) -> None:
+        self._api = api
+        self._available: bool | None = None
+
+    async def available(self) -> bool:
+        if self._available is None:
+            resources = (await self._api.request("GET", "/api/v1"))["resources"]
+            self._available = any(each["name"] == "pods/resize" for each in resources)
+        return self._available
+
+    async def raise_limit(self, quota: Object, pod: Object, millicores: int) -> None:
+        await self._api.apply(quota)
+        await self._resize(pod, millicores)
+
+    async def lower_limit(self, quota: Object) -> None:
+        """Each pod goes back to its template's limit. One from an older template is about to go anyway."""
+        namespace = quota["metadata"]["namespace"]
+        deployment = await self._api.get(deployment_path(namespace))
+        for pod in await self._api.list(f"{namespace_path(namespace)}/pods", labelSelector=GATEWAY_SELECTOR):
+            template = deployment["spec"]["template"] if deployment else pod
+            same = _hash(template) == _hash(pod) and "deletionTimestamp" not in pod["metadata"]
+            if same and cpu_limit(pod) > cpu_limit(template):
+                await self._resize(pod, cpu_limit(template))
+        await self._api.apply(quota)
+
+    # Admission goes by the quota's status, which its controller updates a moment after the spec.
+    @retry(retry=retry_if_exception(_quota_lags), wait=wait_fixed(0.05), stop=stop_after_delay(3), reraise=True)
+    async def _resize(self, pod: Object, millicores: int) -> None:
+        metadata = pod["metadata"]
+        container = {"name": "gateway", "resources": {"limits": {"cpu": f"{millicores}m"}}}
+        path = f"{namespace_path(metadata['namespace'])}/pods/{metadata['name']}/resize"
+        await self._api.patch(path, {"spec": {"containers": [container]}}, _STRATEGIC)
+
+
+def _hash(item: Object) -> object:
+    return item["metadata"].get("annotations", {}).get(HASH_ANNOTATION)
