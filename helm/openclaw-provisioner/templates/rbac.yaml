@@ -1,0 +1,63 @@
+{{- $it := list . "worker" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "claw.metadata" $it | nindent 2 }}
+automountServiceAccountToken: false
+---
+# RBAC cannot match namespaces by pattern, so the admission policy confines these writes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "claw.clusterName" . }}
+  labels: {{- include "claw.labels" $it | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, deletecollection]
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch]
+  # A name restricts `create` when it comes by server-side apply, and `list` when a field selector gives the name.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [openclaw-gateway]
+    verbs: [get, create, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [openclaw-config]
+    verbs: [list, create, patch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    resourceNames: [tier-limits]
+    verbs: [get, list, create, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    resourceNames: [openclaw-state]
+    verbs: [get, list, create, patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    resourceNames: [customer-isolation]
+    verbs: [list, create, patch]
+  {{- if .Values.worker.inspectCluster }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "claw.clusterName" . }}
+  labels: {{- include "claw.labels" $it | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "claw.clusterName" . }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ .Release.Name }}-worker, namespace: {{ .Release.Namespace }}}

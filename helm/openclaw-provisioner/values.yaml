@@ -1,0 +1,101 @@
+# Required. Where you pushed openclaw-provisioner and openclaw-gateway, such as registry.example.com/openclaw.
+registry: ""
+
+image:
+  # By default <registry>/openclaw-provisioner, at the chart's appVersion.
+  repository: ""
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets. They serve this chart's pods only, not the boxes.
+  pullSecrets: []
+
+# Each names a Secret in the release's namespace, and a key in it.
+secrets:
+  # Required with postgres.mode=external.
+  databaseUrl: {name: "", key: database-url}
+  # With no name, the chart makes a key and keeps it for good.
+  encryptionKeys: {name: "", key: encryption-keys}
+  # Required.
+  tokenProxyKey: {name: "", key: token-proxy-key}
+  # Both are required with billing.enabled.
+  stripeApiKey: {name: "", key: stripe-api-key}
+  stripeWebhookSecrets: {name: "", key: stripe-webhook-secrets}
+  smtpUrl: {name: "", key: smtp-url}
+  opsWebhookUrl: {name: "", key: ops-webhook-url}
+
+temporal:
+  # Required: host:port.
+  address: ""
+  namespace: default
+  apiKey: {name: "", key: temporal-api-key}
+  tls:
+    # Any of the settings below, or an API key, turns TLS on too.
+    enabled: false
+    serverName: ""
+    ca: {name: "", key: ca.crt}
+    # A Secret of type kubernetes.io/tls.
+    clientCertificateSecret: ""
+
+# Where the worker reaches the token proxy. The boxes' way there is in the catalog's target.
+tokenProxyUrl: http://token-proxy.platform.svc.cluster.local:8080
+
+postgres:
+  # external, standalone or cloudnativepg.
+  mode: external
+  storage: 10Gi
+  storageClass: ""
+  resources:
+    requests: {cpu: 250m, memory: 512Mi}
+    limits: {memory: 1Gi}
+  standalone:
+    image: docker.io/library/postgres:18.6-bookworm
+  cloudnativepg:
+    # Merged over the Cluster's spec: backups, the image, parameters.
+    spec:
+      instances: 3
+
+# See docs/configuration.md. It is rendered as a template. Keep a release listed for as long as a box runs it.
+catalog:
+  default_release: openclaw-2026.9.6
+  releases:
+    openclaw-2026.9.6:
+      image: "{{.Values.registry}}/openclaw-gateway:2026.9.6"
+      memory_overhead: {request: 1024Mi, limit: 1792Mi}
+
+# For the worker and the billing worker, such as {CLAW_MAIL_FROM: agents@example.com}.
+extraEnv: {}
+extraVolumes: []
+extraVolumeMounts: []
+nodeSelector: {}
+tolerations: []
+
+worker:
+  replicas: 2
+  resources:
+    requests: {cpu: 250m, memory: 384Mi}
+    limits: {memory: 1Gi}
+  # Lets `clawctl logs` and `clawctl capacity` run in a worker's pod. Kubernetes cannot limit that to boxes: the worker
+  # could then read the log of any pod.
+  inspectCluster: false
+
+billing:
+  enabled: true
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 512Mi}
+  ingress:
+    enabled: false
+    className: ""
+    host: ""
+    tlsSecret: ""
+    annotations: {}
+
+monitoring:
+  # These two need the Prometheus Operator.
+  podMonitor: false
+  rules: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Whatever your Prometheus selects by.
+  labels: {}
