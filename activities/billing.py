@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from uuid import UUID
 
 from temporalio import activity
@@ -18,7 +19,7 @@ from adapters.temporal import Workflows
 from domain.billing import Decision, decide
 from domain.catalog import Catalog
 from domain.errors import Outage
-from domain.fleet_work import Comparison, ComparisonReport
+from domain.fleet_work import LISTED, Comparison, ComparisonReport
 from domain.lifecycle import Order
 from domain.readiness import Cause
 from domain.subscriptions import Hint, Subscription
@@ -97,9 +98,15 @@ class Billing:
                 owned = await self._by_customer([each async for each in self._stripe.subscriptions()])
             except Outage as error:
                 await self._alert(Cause.STRIPE_UNREACHABLE, str(error))
+                if comparison.by_hand:
+                    return ComparisonReport(error=str(error))
                 raise
             differing, at_risk, funded = await self._differences(owned)
-            report = ComparisonReport(subscriptions=sum(map(len, owned.values())), differing=len(differing))
+            report = ComparisonReport(
+                subscriptions=sum(map(len, owned.values())),
+                differing=len(differing),
+                some=dict(islice(differing.items(), LISTED)),
+            )
             plausible = max(self._settings.implausible_count, self._settings.implausible_share * funded)
             if at_risk > plausible and not comparison.force:
                 fault = (
@@ -130,15 +137,15 @@ class Billing:
                 owned[owner].append(each)
         return owned
 
-    async def _differences(self, owned: dict[UUID, list[Subscription]]) -> tuple[list[UUID], int, int]:
-        """Who differs; how many boxes that puts at risk; and how many boxes are funded."""
-        differing, at_risk, funded, now = [], 0, 0, datetime.now(UTC)
+    async def _differences(self, owned: dict[UUID, list[Subscription]]) -> tuple[dict[UUID, str], int, int]:
+        """Who differs, and how; how many boxes that puts at risk; and how many boxes are funded."""
+        differing, at_risk, funded, now = {}, 0, 0, datetime.now(UTC)
         async with self._database.connection() as db:
             for customer_id in {*owned, *await billing.funded(db)}:
                 state, found = await boxes.load(db, customer_id), owned.get(customer_id, [])
                 decision = decide(state.box, state.funding, found, self._settings.policy(), now)
                 if decision.commands or decision.doubts or decision.funding != state.funding:
-                    differing.append(customer_id)
+                    differing[customer_id] = decision.summary()
                 if state.funding.plan and state.box.status.provisioned:
                     funded += 1
                     at_risk += decision.stops_the_box or state.funding.plan.id not in (each.id for each in found)

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from datetime import timedelta
+from itertools import islice
 from uuid import UUID
 
 from temporalio import activity
@@ -19,7 +20,7 @@ from adapters.temporal import Workflows
 from domain.box import BoxStatus, namespace_of
 from domain.commands import Command, Kind
 from domain.errors import Outage, Refused
-from domain.fleet_work import HealthReport, Sweep
+from domain.fleet_work import LISTED, HealthReport, Sweep
 from domain.lifecycle import Order, Verdict
 from domain.readiness import DONE, Cause
 
@@ -45,8 +46,9 @@ class _Findings:
             self.alerts[Cause.LOST_DATA][box.customer_id] = "the volume is deleted, and goes when the pod next stops"
         if found.missing:
             self.alerts[Cause.OBJECTS_MISSING][box.customer_id] = f"missing: {', '.join(sorted(found.missing))}"
+        rescaled = found.replicas != int(box.should_run)
         # An unsettled box is being put right already.
-        if box.settled and (found.missing or (box.should_run and not box.has_live_token)):
+        if box.settled and (found.missing or rescaled or (box.should_run and not box.has_live_token)):
             self.order(box, Kind.REPAIR)
         elif failures is not None and failures >= limit:
             problem = str(found.seen or Cause.OBJECTS_MISSING)
@@ -102,8 +104,9 @@ class Health:
                 async with self._database.transaction() as db:
                     await self._report.alert(db, cause, next(iter(messages.values())), messages, sweep.now)
         healthy = sum(count == 0 for count in failures.values())
+        orders = {customer_id: order.command.kind for customer_id, order in islice(findings.orders.items(), LISTED)}
         return HealthReport(
-            sweep_id=sweep.id, ready=healthy, not_ready=len(failures) - healthy, jobs=len(findings.orders)
+            sweep_id=sweep.id, ready=healthy, not_ready=len(failures) - healthy, jobs=len(findings.orders), some=orders
         )
 
     @activity.defn

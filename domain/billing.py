@@ -63,6 +63,8 @@ class Funding(Model):
     last_warned_attempt: str | None = None
     delete_at: datetime | None = None
     deletion_warned: bool = False
+    # Why the box is not what the customer might expect.
+    note: str | None = None
 
 
 @dataclass
@@ -77,6 +79,10 @@ class Decision:
     @property
     def stops_the_box(self) -> bool:
         return any(command.kind in (Kind.SUSPEND, Kind.DESTROY) for command in self.commands)
+
+    def summary(self) -> str:
+        commands = [" ".join(filter(None, (command.kind, command.tier))) for command in self.commands]
+        return "; ".join([*commands, *self.doubts]) or "record Stripe's state"
 
 
 def after_a_person(funding: Funding, command: Command) -> Funding:
@@ -104,7 +110,9 @@ def decide(
 
     candidates = (each for each in subscriptions if _may_fund(each, funding))
     plan = max(candidates, key=lambda s: (standing(s), s.ended_at or s.created, s.created, s.id), default=None)
-    decision = Decision(funding, doubts=list(_doubts(subscriptions, funding, plan)))
+    doubts = list(_doubts(subscriptions, funding, plan))
+    funding = funding.but(note="; ".join([*doubts, *_waits(box, subscriptions, plan)]) or None)
+    decision = Decision(funding, doubts=doubts)
     if decision.doubts:
         decision.due = now + _RECHECK_DOUBTS
         if plan and standing(plan) < Standing.GRACE:
@@ -137,6 +145,14 @@ def _doubts(subscriptions: Sequence[Subscription], funding: Funding, plan: Subsc
             yield f"subscription {each.id} has the unknown status '{one_line(each.status, 40)}'"
         elif each.tier is None and (each is plan or each.status not in ("canceled", *_NEVER_STARTED)):
             yield f"subscription {each.id} has an unknown tier; set `tier` in the metadata of its product"
+
+
+def _waits(box: Box, subscriptions: Sequence[Subscription], plan: Subscription | None) -> Iterator[str]:
+    for each in subscriptions:
+        if not each.ever_paid and each.status not in ("canceled", "incomplete_expired"):
+            yield f"the first payment of {each.id} {'failed' if each.failed_attempts else 'has not arrived yet'}"
+    if plan and plan.status != "canceled" and not box.status.provisioned and box.spec.bot is None:
+        yield "paid, and waiting for a bot token"
 
 
 def _past_due_since(subscription: Subscription, funding: Funding, now: datetime) -> datetime | None:
@@ -201,5 +217,6 @@ def _warn_of_failed_payment(decision: Decision, box: Box, subscriptions: Sequenc
     latest = max(failing, key=lambda each: (each.created, each.id), default=None)
     if latest and (attempt := f"{latest.invoice_id}/{latest.failed_attempts}") != decision.funding.last_warned_attempt:
         decision.funding = decision.funding.but(last_warned_attempt=attempt)
-        notice = Notice(topic=Topic.PAYMENT_FAILED, tier=latest.tier, holds=box.holds, attempts=latest.failed_attempts)
+        holds = box.holds | {Hold.BILLING} if _SUSPEND in decision.commands else box.holds
+        notice = Notice(topic=Topic.PAYMENT_FAILED, tier=latest.tier, holds=holds, attempts=latest.failed_attempts)
         decision.notices.append(notice)

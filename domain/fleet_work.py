@@ -2,8 +2,14 @@
 
 from datetime import datetime
 from enum import StrEnum
+from uuid import UUID
+
+from pydantic import Field
 
 from domain.model import Model
+
+# How many customers a report names. It has to fit in a Temporal payload.
+LISTED = 200
 
 
 class Sweep(Model):
@@ -17,17 +23,21 @@ class HealthReport(Model):
     ready: int = 0
     not_ready: int = 0
     jobs: int = 0
+    some: dict[UUID, str] = Field(default_factory=dict)
     # Why nothing could be checked.
     error: str | None = None
 
 
 class Comparison(Model):
     force: bool = False
+    # A person would rather hear of an outage than wait it out.
+    by_hand: bool = False
 
 
 class ComparisonReport(Model):
     subscriptions: int = 0
     differing: int = 0
+    some: dict[UUID, str] = Field(default_factory=dict)
     # Why nothing was repaired.
     error: str | None = None
 

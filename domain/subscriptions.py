@@ -26,6 +26,7 @@ class Subscription(Model):
     invoice_id: str | None = None
     failed_attempts: int = 0
     invoice_due: datetime | None = None
+    cancel_at: datetime | None = None
     ended_at: datetime | None = None
     ended_unpaid: bool = False
 
@@ -94,6 +95,7 @@ def read_subscription(raw: StripeObject, products: Mapping[str, StripeObject], p
     # An open invoice of an active subscription is a debit on its way, although it counts an attempt.
     failed = raw["status"] in ("past_due", "unpaid") or (first_unpaid and invoice.get("status") == "void")
     finalized = (invoice.get("status_transitions") or {}).get("finalized_at")
+    period_end = item.get("current_period_end") or raw.get("current_period_end")
     return Subscription(
         id=raw["id"],
         stripe_customer_id=id_of(raw["customer"]),
@@ -103,11 +105,12 @@ def read_subscription(raw: StripeObject, products: Mapping[str, StripeObject], p
         tier=tier if tier in list(Tier) else None,
         tokens_limit=int(limit) if limit.isdecimal() and len(limit) < 19 else None,
         period_start=item.get("current_period_start") or raw.get("current_period_start"),
-        period_end=item.get("current_period_end") or raw.get("current_period_end"),
+        period_end=period_end,
         ever_paid=paid_before if payment_is_in_doubt(raw) else raw["status"] == "trialing" or not first_unpaid,
         invoice_id=invoice.get("id"),
         failed_attempts=invoice.get("attempt_count", 0) if failed else 0,
         invoice_due=invoice.get("due_date") or finalized or invoice.get("created"),
+        cancel_at=raw.get("cancel_at") or (period_end if raw.get("cancel_at_period_end") else None),
         ended_at=raw.get("ended_at"),
         ended_unpaid=(raw.get("cancellation_details") or {}).get("reason") in ("payment_failed", "payment_disputed"),
     )

@@ -175,4 +175,4 @@ class Fleet:
     async def compare_with_stripe(self, *, force: bool = False) -> ComparisonReport:
         from adapters.schedules import run_comparison
 
-        return await run_comparison((await self.workflows()).client, Comparison(force=force))
+        return await run_comparison((await self.workflows()).client, Comparison(force=force, by_hand=True))

@@ -23,6 +23,7 @@ class Found:
     # Kubernetes keeps a deleted claim for as long as a pod uses it.
     volume_doomed: bool = False
     # None without a Deployment.
+    replicas: int | None = None
     seen: Observation | None = None
 
 
@@ -44,7 +45,7 @@ async def survey(api: KubeApi) -> defaultdict[str, Found]:
             for item in page["items"]:
                 namespace = item["metadata"]["namespace"]
                 found[namespace].missing.discard(GATEWAY)
-                found[namespace].seen = DONE
+                found[namespace].seen, found[namespace].replicas = DONE, item["spec"]["replicas"]
                 if not item["status"].get("readyReplicas"):
                     unready[namespace] = {"status": item["status"], "replicas": item["spec"]["replicas"]}
         pods: defaultdict[str, list[Object]] = defaultdict(list)

@@ -31,6 +31,7 @@ class Status(Model):
     stripe_status: str | None
     plan_tier: str | None
     by_hand: tuple[str, ...]
+    billing_note: str | None
     delete_at: datetime | None
     health_failures: int
     open_jobs: int
@@ -107,7 +108,10 @@ async def statuses(
                 (SELECT count(*) FROM claw_commands WHERE customer_id = c.id) AS open_jobs,
                 funding #>> '{{plan,id}}' AS subscription_id, funding #>> '{{plan,status}}' AS stripe_status,
                 funding #>> '{{plan,tier}}' AS plan_tier, coalesce(funding -> 'by_hand', '[]') AS by_hand,
-                funding ->> 'delete_at' AS delete_at, coalesce(b.health_failures, 0) AS health_failures,
+                funding ->> 'note' AS billing_note, coalesce(
+                    funding ->> 'delete_at',
+                    CASE WHEN funding #>> '{{plan,status}}' <> 'canceled' THEN funding #>> '{{plan,cancel_at}}' END
+                ) AS delete_at, coalesce(b.health_failures, 0) AS health_failures,
                 b.activated_at, b.last_updated, b.last_seen
             FROM customers c LEFT JOIN {boxes.CURRENT_BOX} ON true
             LEFT JOIN claw_revisions r ON r.id = b.revision_id

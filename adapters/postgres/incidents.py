@@ -21,13 +21,18 @@ class Incident(Model):
 
 async def alert(db: Connection, cause: str, message: str, customer_ids: Collection[UUID], now: datetime | None) -> None:
     """Needs a transaction."""
+    # An upsert alone would use up an id for each alert, and the gaps would look like missing incidents.
     (incident,) = await db.fetch(
         """
-        INSERT INTO claw_incidents AS i (cause, message, opened_at, last_alert_at)
-        VALUES ($1, $2, coalesce($3, now()), coalesce($3, now()))
-        ON CONFLICT (cause) WHERE resolved_at IS NULL
-        DO UPDATE SET message = $2, last_alert_at = greatest(i.last_alert_at, excluded.last_alert_at)
-        RETURNING id, xmax = 0 AS opened
+        WITH joined AS (
+            UPDATE claw_incidents SET message = $2, last_alert_at = greatest(last_alert_at, coalesce($3, now()))
+            WHERE cause = $1 AND resolved_at IS NULL RETURNING id, false AS opened
+        ), made AS (
+            INSERT INTO claw_incidents (cause, message, opened_at, last_alert_at)
+            SELECT $1, $2, coalesce($3, now()), coalesce($3, now()) WHERE NOT EXISTS (TABLE joined)
+            ON CONFLICT (cause) WHERE resolved_at IS NULL DO UPDATE SET message = $2 RETURNING id, xmax = 0
+        )
+        TABLE joined UNION ALL TABLE made
         """,
         *(cause, message, now),
     )

@@ -1,6 +1,7 @@
 """Commands about the whole fleet's health and billing."""
 
 from typing import Annotated
+from uuid import UUID
 
 import typer
 
@@ -23,7 +24,12 @@ def run(as_json: Json = False) -> None:
     report = with_fleet(lambda fleet: fleet.check_health())
     if report.error:
         raise Refused(f"no box was checked: {report.error}")
-    emit(as_json, report, f"{report.ready} ready, {report.not_ready} not ready, {report.jobs} job(s) run")
+    summary = f"{report.ready} ready, {report.not_ready} not ready, {report.jobs} job(s) run"
+    emit(as_json, report, "\n".join([*_lines(report.some), summary]))
+
+
+def _lines(by_customer: dict[UUID, str]) -> list[str]:
+    return [f"{customer_id}  {what}" for customer_id, what in by_customer.items()]
 
 
 @billing.command()
@@ -34,8 +40,9 @@ def compare(
     """Compare every subscription with Stripe now, and have the workflows repair what differs."""
     report = with_fleet(lambda fleet: fleet.compare_with_stripe(force=force))
     if report.error:
-        raise Refused(report.error)
-    emit(as_json, report, f"{report.subscriptions} subscription(s); {report.differing} customer(s) differed")
+        raise Refused("\n".join([report.error, *_lines(report.some)]))
+    summary = f"{report.subscriptions} subscription(s); {report.differing} customer(s) differed"
+    emit(as_json, report, "\n".join([*_lines(report.some), summary]))
 
 
 @app.command(rich_help_panel="Fleet")

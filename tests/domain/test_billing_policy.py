@@ -77,8 +77,8 @@ def test_a_running_box_follows_its_subscription(seen, expected):
 )
 def test_doubt_alerts_and_never_stops_a_box(seen):
     decision = decide(box(), FOLLOWING, seen, POLICY, NOW)
-    assert (decision.commands, decision.funding) == ([], FOLLOWING)
-    assert decision.doubts
+    assert (decision.commands, decision.funding.but(note=None)) == ([], FOLLOWING)
+    assert decision.doubts[0] in decision.funding.note
 
 
 def test_a_new_invoice_does_not_restart_the_14_days():

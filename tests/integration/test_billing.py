@@ -31,6 +31,7 @@ async def test_payments_move_the_box_and_the_customer_is_told(customer, shape):
     first, second = await periods(customer)
     assert (first["period_end"], second["tokens_limit"]) == (second["period_start"], 5_000_000)
     await customer.stripe("cancel", at_period_end=True)
+    assert (await customer.box()).delete_at == second["period_end"]
     await customer.assert_is("active")
     await customer.stripe("cancel")
     await customer.assert_is("destroyed")
@@ -52,6 +53,7 @@ async def test_a_trial_is_served_by_the_proxy(customer):
 async def test_an_unpaid_checkout_waits_for_its_payment(customer, then, status):
     await customer.stripe("checkout", "starter", payment="delayed")
     await customer.assert_is("pending")
+    assert "has not arrived" in (await customer.box()).billing_note
     await customer.stripe(then)
     await customer.assert_is(status)
 
@@ -147,3 +149,14 @@ async def test_no_stripe_object_enters_a_history(customer):
     history = b"".join(event.SerializeToString() for event in (await customer.workflow.fetch_history()).events)
     assert events[-1]["id"].encode() in history
     assert b"price" not in history
+
+
+async def test_one_stripe_customer_may_pay_for_two_of_ours(world, customer):
+    await customer.stripe("checkout", "starter")
+    other = await world.customer()
+    events = (await world.stack.stripe.checkout(other.id, "team", deliver=False))["events"]
+    payer = events[-1]["data"]["object"]["customer"]
+    await world.sql("UPDATE customers SET stripe_customer_id = $2 WHERE id = $1", customer.id, payer)
+    await world.stack.stripe.send(events[0])
+    await customer.settled()
+    await customer.assert_is("active", "starter")

@@ -53,7 +53,8 @@ async def test_an_implausible_comparison_stops_and_alerts_until_it_is_forced(wor
     await world.stack.stripe.set_faults()
     for customer in customers:
         await world.stack.stripe.set_status(customer.id, "unpaid", deliver=False)
-    assert "nothing was changed" in (await world.fleet.compare_with_stripe()).error
+    refusal = (await clawctl("billing", "compare")).err
+    assert ("nothing was changed" in refusal, f"{customers[0].id}  suspend" in refusal) == (True, True)
     assert {await customer.status() for customer in customers} == {"active"}
     assert "billing comparison stopped" in [incident.cause for incident in await world.fleet.incidents()]
     assert (await clawctl("billing", "compare", "--force", "--json")).json["differing"] == 8
@@ -67,6 +68,7 @@ async def test_while_stripe_is_away_commands_run_and_the_hint_is_kept(world, cus
     await customer.stripe("change", "pro")
     await customer.do("restart")
     assert await customer.incidents() == ["Stripe unreachable"]
+    assert "Stripe answered 500" in (await clawctl("billing", "compare")).err
     await world.stack.stripe.set_faults()
 
     async def tier():

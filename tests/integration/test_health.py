@@ -134,3 +134,14 @@ async def test_a_starting_worker_updates_the_schedule_which_then_runs_with_a_tim
 
         run = (await eventually(started))[-1].action
         assert (await world.temporal.get_workflow_handle(run.workflow_id).result())["error"] is None
+
+
+async def test_a_box_that_somebody_scaled_is_scaled_back(world):
+    running, held = await asyncio.gather(world.active_customer(), world.active_customer())
+    await held.do("suspend")
+    for customer, replicas in ((running, 0), (held, 1)):
+        path = f"/apis/apps/v1/namespaces/{customer.namespace}/deployments/openclaw-gateway"
+        await world.api.patch(path, {"spec": {"replicas": replicas}})
+    assert (await world.fleet.check_health()).some == {running.id: "repair", held.id: "repair"}
+    await running.assert_is("active")
+    await held.assert_is("suspended")
