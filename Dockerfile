@@ -17,7 +17,8 @@ COPY pyproject.toml constraints.txt ./
 RUN python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > /tmp/requirements.txt \
     && /opt/openclaw/bin/pip install --no-cache-dir --constraint constraints.txt --requirement /tmp/requirements.txt
 COPY . .
-RUN /opt/openclaw/bin/pip install --no-cache-dir --no-deps .
+ARG EXTRAS
+RUN /opt/openclaw/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS}"
 
 FROM runtime
 COPY --from=build /opt/openclaw /opt/openclaw

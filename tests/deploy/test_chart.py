@@ -1,0 +1,123 @@
+import re
+from base64 import b64decode
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+import yaml
+from cryptography.fernet import Fernet
+
+from domain import manifests
+from domain.catalog import Catalog
+
+EXTERNAL = ("postgres.mode=external", "secrets.databaseUrl.name=database")
+
+
+def pod(objects, component):
+    return objects["Deployment", f"claw-{component}"]["spec"]["template"]
+
+
+def environment(objects, component):
+    return {each["name"]: each.get("value") for each in pod(objects, component)["spec"]["containers"][0]["env"]}
+
+
+def mounted_secrets(objects, component):
+    volume = next(each for each in pod(objects, component)["spec"]["volumes"] if each["name"] == "secrets")
+    return {each["secret"]["items"][0]["path"]: each["secret"]["name"] for each in volume["projected"]["sources"]}
+
+
+def kept(objects):
+    return {
+        key for key, item in objects.items() if "helm.sh/resource-policy" in item["metadata"].get("annotations", {})
+    }
+
+
+def test_the_chart_passes_lint(helm):
+    helm("lint --strict", "monitoring.rules=true,monitoring.podMonitor=true,monitoring.dashboard=true")
+
+
+def test_the_default_image_is_this_version(render):
+    image = pod(render(), "worker")["spec"]["containers"][0]["image"]
+    assert image == f"registry.example.com/openclaw/openclaw-provisioner:{version('openclaw-provisioner')}"
+
+
+@pytest.mark.parametrize(
+    ("settings", "secret", "kinds"),
+    [
+        (EXTERNAL, "database", set()),
+        (["postgres.mode=standalone"], "claw-postgres-app", {"Secret", "Service", "StatefulSet"}),
+        (["postgres.mode=cloudnativepg"], "claw-postgres-app", {"Cluster"}),
+    ],
+)
+def test_each_postgres_mode_is_wired_and_outlives_the_release(render, settings, secret, kinds):
+    objects = render(*settings)
+    postgres = {(kind, name) for kind, name in objects if "postgres" in name}
+    assert {kind for kind, _ in postgres} == kinds
+    assert postgres <= kept(objects)
+    assert mounted_secrets(objects, "worker")["DATABASE_URL_FILE"] == secret
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [
+        ("worker.replica=3", "replica"),
+        ("postgres.mode=standalon", "mode"),
+        ("secrets.smtpUrl.nmae=mail", "nmae"),
+        ("registry=", "set registry"),
+        ("temporal.address=", "set temporal.address"),
+        ("postgres.mode=external", "set secrets.databaseUrl.name"),
+        ("secrets.databaseUrl.name=database", "only for postgres.mode=external"),
+        ("billing.ingress.enabled=true", "set billing.ingress.host"),
+    ],
+)
+def test_a_misspelt_or_missing_value_is_refused(render, setting, said):
+    with pytest.raises(RuntimeError, match=said):
+        render(setting)
+
+
+def test_the_default_release_is_the_real_agent(render):
+    catalog = Catalog.parse(yaml.safe_load(render()["ConfigMap", "claw-catalog"]["data"]["catalog.yaml"]))
+    release = catalog.release(catalog.default_release)
+    assert release.image == "registry.example.com/openclaw/openclaw-gateway:2026.9.6"
+    assert (release.memory_overhead.request, release.memory_overhead.limit) == (1024, 1792)
+
+
+def test_a_changed_catalog_restarts_only_the_workers(render):
+    before, after = render(), render("catalog.tiers.pro.cpu_limit=1500m")
+    assert pod(before, "worker") != pod(after, "worker")
+    assert pod(before, "billing") == pod(after, "billing")
+
+
+def test_a_key_is_made_only_when_none_is_named(render):
+    objects, key = render(), ("Secret", "claw-encryption")
+    Fernet(b64decode(objects[key]["data"]["encryption-keys"]))
+    assert key in kept(objects)
+    assert key not in render("secrets.encryptionKeys.name=mine")
+
+
+def test_the_billing_worker_holds_only_what_it_needs(render):
+    objects = render()
+    assert not pod(objects, "billing")["spec"]["automountServiceAccountToken"]
+    assert set(mounted_secrets(objects, "billing")) == {"DATABASE_URL_FILE", "CLAW_STRIPE_WEBHOOK_SECRETS_FILE"}
+
+
+def test_the_rights_name_the_objects_of_a_box(render):
+    rules = render()["ClusterRole", "default-claw-worker"]["rules"]
+    names = {name for rule in rules for name in rule.get("resourceNames", ())}
+    assert names == {manifests.GATEWAY, manifests.SECRET, manifests.QUOTA, manifests.POLICY, manifests.VOLUME}
+
+
+def test_settings_reach_the_worker_as_text(render):
+    objects = render("extraEnv.CLAW_HEALTH_SECONDS=10000000,temporal.apiKey.name=cloud,temporal.tls.ca.name=ca")
+    env = environment(objects, "worker")
+    assert (env["CLAW_HEALTH_SECONDS"], env["TEMPORAL_TLS"]) == ("10000000", "true")
+    assert "TEMPORAL_API_KEY" in env
+    assert mounted_secrets(objects, "worker")[Path(env["TEMPORAL_TLS_SERVER_CA_CERT_PATH"]).name] == "ca"
+
+
+def test_the_guides_values_expose_only_the_webhook(render, tmp_path):
+    guide = (Path(__file__).parents[2] / "docs/deployment.md").read_text()
+    values = tmp_path / "values.yaml"
+    values.write_text(re.search(r"^```yaml\n(.*?)^```", guide, re.M | re.S)[1])
+    [rule] = render(values=values)["Ingress", "claw-billing"]["spec"]["rules"]
+    assert [(each["path"], each["pathType"]) for each in rule["http"]["paths"]] == [("/webhooks/stripe", "Exact")]

@@ -1,0 +1,7 @@
+registry: registry.example.com/openclaw
+temporal: {address: "temporal-frontend.temporal:7233"}
+postgres: {mode: standalone}
+secrets:
+  tokenProxyKey: {name: openclaw}
+  stripeApiKey: {name: openclaw}
+  stripeWebhookSecrets: {name: openclaw}
