@@ -126,16 +126,19 @@ class Billing:
             owners = await billing.owners(db, [each.id for each in subscriptions])
         owned: defaultdict[UUID, list[Subscription]] = defaultdict(list)
         for each in subscriptions:
-            owner = owners.get(each.id)
-            if owner is None and each.status not in ("canceled", "incomplete_expired"):
-                # Its checkout's event is late or lost, and its Stripe customer may pay for several of ours.
-                claimed_by = await self._stripe.checkout_claimant(each.id)
-                hint = Hint(subscription_id=each.id, stripe_customer_id=each.stripe_customer_id, claimed_by=claimed_by)
-                async with self._database.transaction() as db:
-                    owner = await billing.link(db, hint)
-            if owner:
+            if owner := owners.get(each.id) or await self._link(each):
                 owned[owner].append(each)
         return owned
+
+    async def _link(self, subscription: Subscription) -> UUID | None:
+        """Its checkout's event is late or lost, and its Stripe customer may pay for several of ours."""
+        hint = Hint(subscription_id=subscription.id, stripe_customer_id=subscription.stripe_customer_id)
+        async with self._database.connection() as db:
+            if subscription.status in ("canceled", "incomplete_expired") and not await billing.likely_owner(db, hint):
+                return None
+        claimed_by = await self._stripe.checkout_claimant(subscription.id)
+        async with self._database.connection() as db:
+            return await billing.link(db, hint.but(claimed_by=claimed_by))
 
     async def _differences(self, owned: dict[UUID, list[Subscription]]) -> tuple[dict[UUID, str], int, int]:
         """Who differs, and how; how many boxes that puts at risk; and how many boxes are funded."""

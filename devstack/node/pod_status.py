@@ -104,6 +104,8 @@ def _container(pod: Pod, spec: dict[str, Any], earlier: dict[str, Any], stage: S
         "imageID": "" if stage in _NOT_CREATED else f"simulated://{image}",
         "ready": stage is Stage.READY,
         "started": running,
+        # Its presence tells the API server that this node can resize a pod in place.
+        "resources": {},
         "restartCount": earlier.get("restartCount", 0),
         "lastState": earlier.get("lastState", {}),
     }

@@ -60,3 +60,13 @@ async def test_a_volume_that_cannot_grow_does_not_fail_an_upgrade(world, custome
     await world.api.apply({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
     await customer.do("resize", tier="team")
     assert (await customer.get(path))["spec"]["resources"]["requests"]["storage"] == "2Gi"
+
+
+async def test_where_the_resize_is_refused_the_box_starts_at_its_tiers_limit(world, active):
+    metadata = {"name": "cap", "namespace": active.namespace}
+    cap = {"hard": {"limits.cpu": "500m"}}
+    await world.api.apply({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": cap})
+    await active.image("slow-start", seconds=4)
+    await active.do("restart")
+    assert (await active.cpu_limits())[0] == "500m"
+    await active.assert_is("active")
