@@ -12,13 +12,13 @@ from activities.progress import heartbeating
 from activities.reporting import Reporter
 from adapters.postgres import billing, boxes, entitlements, jobs, outbox
 from adapters.postgres.billing import Account
-from adapters.postgres.database import Connection, Database
+from adapters.postgres.database import Connection, Database, all_or_refused
 from adapters.settings import BillingSettings
 from adapters.stripe import Stripe
 from adapters.temporal import Workflows
 from domain.billing import Decision, decide
 from domain.catalog import Catalog
-from domain.errors import Outage
+from domain.errors import Outage, Refused
 from domain.fleet_work import LISTED, Comparison, ComparisonReport
 from domain.lifecycle import Order
 from domain.readiness import Cause
@@ -49,14 +49,17 @@ class Billing:
         async with self._database.connection() as db:
             account = await billing.account(db, moment.customer_id)
         try:
-            subscriptions = await self._fetch(moment.customer_id, account)
-        except Outage as error:
+            return await self._decide(moment, account, await self._fetch(moment.customer_id, account))
+        except (Outage, Refused) as error:
+            cause = Cause.STRIPE_UNREACHABLE if isinstance(error, Outage) else Cause.BILLING_DOUBT
             due = moment.now + min(_FIRST_RETRY * 2 ** min(account.failures, 10), _SLOWEST_RETRY)
             async with self._database.transaction() as db:
                 await billing.reviewed(db, moment.customer_id, account, due, failed=True)
-                await self._report.alert(db, Cause.STRIPE_UNREACHABLE, str(error), [moment.customer_id], moment.now)
+                await self._report.alert(db, cause, str(error), [moment.customer_id], moment.now)
             return False
-        async with self._database.transaction() as db:
+
+    async def _decide(self, moment: Moment, account: Account, subscriptions: list[Subscription]) -> bool:
+        async with self._database.connection() as db, all_or_refused(db):
             await boxes.lock(db, moment.customer_id)
             state = await boxes.load(db, moment.customer_id)
             decision = decide(state.box, state.funding, subscriptions, self._settings.policy(), moment.now)

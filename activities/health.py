@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import timedelta
 from itertools import islice
 from uuid import UUID
@@ -72,7 +73,7 @@ class Health:
         async with heartbeating():
             async with self._database.connection() as db:
                 await entitlements.keep_serving(db)
-                # Before the cluster is read, so that a box cannot be newer than what is seen of it.
+                # Only a box that rests both before and after the cluster is read can be judged by it.
                 resting = await health.resting_boxes(db)
                 findings.alerts[Cause.STALLED_JOB] = await health.stalled(db, _STALLED_AFTER)
             try:
@@ -83,16 +84,20 @@ class Health:
                 async with self._database.transaction() as db:
                     await self._report.alert(db, Cause.CLUSTER_UNREACHABLE, str(error), now=sweep.now)
                 return HealthReport(sweep_id=sweep.id, error=str(error))
-            report = await self._record(sweep, {box: found[namespace_of(box.customer_id)] for box in resting}, findings)
+            report = await self._record(sweep, resting, found, findings)
             customer_ids = list(findings.orders)
             for start in range(0, len(customer_ids), _SIGNALS_AT_ONCE):
                 await asyncio.gather(*map(self._workflows.signal, customer_ids[start : start + _SIGNALS_AT_ONCE]))
         self._report.swept(report)
         return report
 
-    async def _record(self, sweep: Sweep, boxes: dict[Resting, Found], findings: _Findings) -> HealthReport:
-        ready = {box: found.seen == DONE for box, found in boxes.items() if box.should_run}
+    async def _record(
+        self, sweep: Sweep, resting: list[Resting], cluster: Mapping[str, Found], findings: _Findings
+    ) -> HealthReport:
         async with self._database.connection() as db:
+            still = set(await health.resting_boxes(db))
+            boxes = {box: cluster[namespace_of(box.customer_id)] for box in resting if box in still}
+            ready = {box: found.seen == DONE for box, found in boxes.items() if box.should_run}
             failures = await health.count(db, sweep.id, ready)
             for box, found in boxes.items():
                 if box.id in failures or not box.should_run:

@@ -10,7 +10,7 @@ from activities.recovery import Recovery
 from activities.reporting import Reporter
 from adapters.postgres import billing, boxes, entitlements, jobs, tokens
 from adapters.postgres.boxes import State
-from adapters.postgres.database import Connection, Database
+from adapters.postgres.database import Connection, Database, all_or_refused
 from adapters.postgres.jobs import Ended, OpenJob
 from domain import lifecycle
 from domain.billing import after_a_person
@@ -77,22 +77,26 @@ class Jobs:
         context = lifecycle.Context(
             stored=state.stored, default_release=self._catalog.default_release, new_box_id=uuid4()
         )
-        order, kind = job.order, job.order.command.kind
         try:
-            box = lifecycle.decide(state.box, order, context)
-            if kind is Kind.PROVISION and box.spec.bot:
-                await tokens.claim_bot(db, box.customer_id, box.spec.bot.id)
+            box = lifecycle.decide(state.box, job.order, context)
+            async with all_or_refused(db):
+                await self._store(db, job.order, box, state)
         except Refused as error:
             return await end_job(db, job, state, str(error))
-        if order.verdict:
-            await save_and_tell(db, box, state)
-        else:
-            await boxes.save(db, box, state, box.spec.settings if kind in (Kind.PROVISION, Kind.UPDATE) else None)
-            await self._keep_billing_true(db, order, box, state)
         # A box that was failing already has no good state to return to, and this change may be what mends it.
         was_good = state.box.settled and state.box.problem is None
         await jobs.begin(db, job.id, box.id, state.revision_id if was_good else None)
-        return await end_job(db, job, state, None) if box.settled or order.verdict else None
+        return await end_job(db, job, state, None) if box.settled or job.order.verdict else None
+
+    async def _store(self, db: Connection, order: lifecycle.Order, box: Box, state: State) -> None:
+        kind = order.command.kind
+        if order.verdict:
+            await save_and_tell(db, box, state)
+            return
+        if kind is Kind.PROVISION and box.spec.bot:
+            await tokens.claim_bot(db, box.customer_id, box.spec.bot.id)
+        await boxes.save(db, box, state, box.spec.settings if kind in (Kind.PROVISION, Kind.UPDATE) else None)
+        await self._keep_billing_true(db, order, box, state)
 
     async def _keep_billing_true(self, db: Connection, order: lifecycle.Order, box: Box, state: State) -> None:
         funding = after_a_person(state.funding, order.command) if order.by_hand else state.funding

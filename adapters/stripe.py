@@ -12,7 +12,15 @@ from pydantic import SecretStr
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from domain.errors import Outage, Refused, one_line
-from domain.subscriptions import StripeObject, Subscription, claimant, id_of, payment_is_in_doubt, read_subscription
+from domain.subscriptions import (
+    StripeObject,
+    Subscription,
+    claimant,
+    id_of,
+    payment_is_in_doubt,
+    read_subscription,
+    unreadable,
+)
 
 _TIMEOUT_SECONDS = 10
 _PRODUCT_CACHE_SECONDS = 30
@@ -58,9 +66,18 @@ class Stripe:
         query: Any = {"status": "all", "limit": 100, "expand": ["data.latest_invoice"]}
         query |= {"customer": stripe_customer_id} if stripe_customer_id else {}
         while True:
-            page = await self._get(lambda v1: v1.subscriptions.list_async(query), pause)
+            try:
+                page = await self._get(lambda v1: v1.subscriptions.list_async(query), pause)
+            except Outage as error:
+                # One customer that Stripe has forgotten must not hide the subscriptions of another.
+                if stripe_customer_id and getattr(error.__cause__, "code", None) == "resource_missing":
+                    return
+                raise
             for raw in page["data"]:
-                yield await self._read(raw, pause)
+                try:
+                    yield await self._read(raw, pause)
+                except (LookupError, TypeError, ValueError):
+                    yield unreadable(raw)
             if not page["has_more"]:
                 return
             query["starting_after"] = page["data"][-1]["id"]

@@ -4,7 +4,7 @@ import re
 
 # Telegram bot tokens, Stripe keys, bearer credentials and passwords in URLs.
 _SECRETS = re.compile(
-    r"\d{5,}(?::|%3A)[\w-]{24,}|\b(?:[sr]k_(?:live|test)|whsec)_\S+|(?<=Bearer )\S+|(?<=://)[^/\s:@]*:[^/\s]+(?=@)"
+    r"\d{5,}(?::|%3A)[\w-]{24,}|\b(?:[sr]k_(?:live|test)|whsec)_[\w*]+|(?<=Bearer )[\w.~+/=-]+|(?<=://)[^/\s:@]*:[^/\s]+(?=@)"
 )
 
 

@@ -114,3 +114,8 @@ def read_subscription(raw: StripeObject, products: Mapping[str, StripeObject], p
         ended_at=raw.get("ended_at"),
         ended_unpaid=(raw.get("cancellation_details") or {}).get("reason") in ("payment_failed", "payment_disputed"),
     )
+
+
+def unreadable(raw: StripeObject) -> Subscription:
+    """Of a status that billing does not know, so that it alerts and stops nothing."""
+    return Subscription(id=raw["id"], stripe_customer_id=id_of(raw["customer"]), status="unreadable", created=0)

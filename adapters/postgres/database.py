@@ -40,6 +40,17 @@ async def _keep_session(connection: "asyncpg.Connection[asyncpg.Record]") -> Non
     """No query leaves state in its session, so the pool's round trip to clear it is saved."""
 
 
+@asynccontextmanager
+async def all_or_refused(db: Connection) -> AsyncIterator[None]:
+    """The shared tables may have rules that we do not know, and retrying against one would never end."""
+    try:
+        async with db.transaction():
+            yield
+    except (asyncpg.IntegrityConstraintViolationError, asyncpg.DataError, asyncpg.RaiseError) as error:
+        # The lines after the first quote the row.
+        raise Refused(f"Postgres refused the change: {one_line(str(error).splitlines()[0])}") from error
+
+
 class Database:
     def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
         self._pool = pool

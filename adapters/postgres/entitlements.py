@@ -31,15 +31,17 @@ async def follow(db: Connection, box: Box, plan: Subscription | None, catalog: C
         await _roll(db, timedelta(), box.customer_id)
         await db.execute(
             """
-            UPDATE usage_monthly SET tokens_limit = $2
-            WHERE customer_id = $1 AND period_end > now() AND tokens_limit <> $2
+            UPDATE usage_monthly u SET tokens_limit = s.tokens_limit
+            FROM boxes b JOIN subscriptions s ON s.id = b.subscription_id
+            WHERE b.id = $1 AND u.customer_id = b.customer_id AND period_end > now()
+                AND u.tokens_limit <> s.tokens_limit
             """,
-            box.customer_id,
-            limit,
+            box.id,
         )
 
 
 async def _write_own(db: Connection, box: Box, tier: str, status: str, limit: int) -> None:
+    """With no plan to say otherwise, a limit that somebody has set stands until the tier changes."""
     await db.execute(
         """
         WITH made AS (
@@ -51,8 +53,9 @@ async def _write_own(db: Connection, box: Box, tier: str, status: str, limit: in
         ), linked AS (
             UPDATE boxes SET subscription_id = made.id FROM made WHERE boxes.id = $1
         )
-        UPDATE subscriptions SET tier = $2, status = $3, tokens_limit = $4, updated_at = now()
-        WHERE id = (SELECT subscription_id FROM boxes WHERE id = $1) AND (tier, status, tokens_limit) <> ($2, $3, $4)
+        UPDATE subscriptions SET tier = $2, status = $3, updated_at = now(),
+            tokens_limit = CASE WHEN tier = $2 THEN tokens_limit ELSE $4 END
+        WHERE id = (SELECT subscription_id FROM boxes WHERE id = $1) AND (tier, status) <> ($2, $3)
         """,
         *(box.id, tier, status, limit),
     )

@@ -6,7 +6,7 @@ from uuid import UUID
 import typer
 
 from domain.errors import Refused
-from starter.cli.output import Json, emit, table
+from starter.cli.output import Json, emit, spinner, table
 from starter.cli.session import with_fleet
 
 app = typer.Typer()
@@ -21,7 +21,8 @@ app.add_typer(serve, name="serve", rich_help_panel="Maintenance")
 @health.command()
 def run(as_json: Json = False) -> None:
     """Check every box now, and wait for the jobs that follow."""
-    report = with_fleet(lambda fleet: fleet.check_health())
+    with spinner("waiting for a worker to check every box"):
+        report = with_fleet(lambda fleet: fleet.check_health())
     if report.error:
         raise Refused(f"no box was checked: {report.error}")
     summary = f"{report.ready} ready, {report.not_ready} not ready, {report.jobs} job(s) run"
@@ -38,7 +39,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare every subscription with Stripe now, and have the workflows repair what differs."""
-    report = with_fleet(lambda fleet: fleet.compare_with_stripe(force=force))
+    with spinner("waiting for a worker to read Stripe"):
+        report = with_fleet(lambda fleet: fleet.compare_with_stripe(force=force))
     if report.error:
         raise Refused("\n".join([report.error, *_lines(report.some)]))
     summary = f"{report.subscriptions} subscription(s); {report.differing} customer(s) differed"

@@ -10,7 +10,7 @@ from uuid import UUID
 import typer
 
 from domain.errors import Refused
-from starter.cli.output import Json, cell, emit
+from starter.cli.output import Json, cell, emit, spinner
 from starter.cli.session import (
     TIERS,
     BotTokenFile,
@@ -77,21 +77,19 @@ def _progress(kind: str) -> Iterator[Callable[[str], None]]:
     """A spinner on a terminal; elsewhere, a line for each change once the job proves slow."""
     from time import monotonic
 
-    from rich.console import Console
-
-    console, began, last = Console(stderr=True), monotonic(), ""
+    began, last = monotonic(), ""
 
     def report(text: str) -> None:
         nonlocal last
         seconds = monotonic() - began
         if text == "queued" and seconds > 5:
             text = "queued behind another job, or no worker is up; Ctrl-C stops the waiting, not the job"
-        spinner.update(cell(f"{kind} ({seconds:.0f}s): {text}"))
-        if not console.is_terminal and text != last and seconds > 5:
+        shown.update(cell(f"{kind} ({seconds:.0f}s): {text}"))
+        if not shown.console.is_terminal and text != last and seconds > 5:
             print(f"{kind}: {text}", file=sys.stderr)
             last = text
 
-    with console.status(kind) as spinner:
+    with spinner(kind) as shown:
         yield report
 
 

@@ -8,6 +8,7 @@ import typer
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+    from rich.status import Status
     from rich.table import Table
     from rich.text import Text
 
@@ -35,6 +36,13 @@ def emit(as_json: bool, data: object, human: "RenderableType | None") -> None:
             # A pipe has no width, and a wrapped id is of no use to `grep`.
             console.width = 1000
         console.print(human, soft_wrap=isinstance(human, str))
+
+
+def spinner(text: str) -> "Status":
+    """On stderr, and only on a terminal."""
+    from rich.console import Console
+
+    return Console(stderr=True).status(text)
 
 
 def cell(value: object) -> "Text":

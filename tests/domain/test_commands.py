@@ -67,5 +67,5 @@ def test_a_bad_value_is_refused_by_name_without_being_repeated(fields):
 
 def test_credentials_are_redacted():
     text = f"GET /bot{TOKEN}/getMe, Bearer abc, postgresql://user:pass@db/x"
-    assert redact(text) == "GET /bot[redacted]/getMe, Bearer [redacted] postgresql://[redacted]@db/x"
+    assert redact(text) == "GET /bot[redacted]/getMe, Bearer [redacted], postgresql://[redacted]@db/x"
     assert one_line("a\x1b[31m\nb" + "c" * 999, limit=10) == "a [31m bc…"

@@ -93,3 +93,11 @@ async def test_a_command_id_cannot_be_reused_for_something_else(customer):
     for kind, update in (("update", {"model": "two"}), ("destroy", {})):
         with pytest.raises(Refused, match="a different update"):
             await customer.submit(kind, update, command_id="ticket")
+
+
+async def test_a_change_that_postgres_refuses_fails_its_job_and_holds_up_no_other(world, active):
+    rule = f"rule_{active.id.hex}"
+    await world.sql(f"ALTER TABLE boxes ADD CONSTRAINT {rule} CHECK (model <> '{rule}') NOT VALID")
+    error = (await active.attempt("update", {"model": rule})).error
+    assert ("Postgres refused" in error, "424242424" in error) == (True, False)
+    await active.do("suspend")

@@ -160,3 +160,9 @@ async def test_one_stripe_customer_may_pay_for_two_of_ours(world, customer):
     await world.stack.stripe.send(events[0])
     await customer.settled()
     await customer.assert_is("active", "starter")
+
+
+async def test_a_stripe_customer_that_stripe_does_not_know_hides_no_other(world, customer):
+    await world.sql("UPDATE customers SET stripe_customer_id = $2 WHERE id = $1", customer.id, f"cus_{customer.id.hex}")
+    await customer.stripe("checkout", "starter")
+    await customer.assert_is("active")
