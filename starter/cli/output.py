@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
+# Rich takes 0.4 ms to lay out a row.
+_RICH_ROWS = 500
 _COLOURS = {
     "green": ("active", "complete"),
     "yellow": ("provisioning", "updating", "destroying", "queued", "running"),
@@ -45,23 +48,35 @@ def spinner(text: str) -> "Status":
     return Console(stderr=True).status(text)
 
 
+def _plain(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}Z"
+    text = (
+        ", ".join(map(str, value))
+        if isinstance(value, list | tuple | frozenset)
+        else ""
+        if value is None
+        else str(value)
+    )
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
 def cell(value: object) -> "Text":
     """Any value as plain text, so that markup in it stays text."""
-    from datetime import datetime
-
     from rich.text import Text
 
-    if isinstance(value, datetime):
-        return Text(f"{value:%Y-%m-%d %H:%M:%S}Z")
-    if isinstance(value, list | tuple | frozenset):
-        value = ", ".join(str(part) for part in value)
-    text = "".join(c if c.isprintable() else " " for c in ("" if value is None else str(value)))
+    text = _plain(value)
     return Text(text, style=next((colour for colour, words in _COLOURS.items() if text in words), ""))
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table | str":
     from rich.table import Column, Table
 
+    rows = list(rows)
+    if len(rows) > _RICH_ROWS:
+        lines = [[_plain(value) for value in row] for row in (headers, *rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
     result = Table(*(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False)
     for row in rows:
         result.add_row(*(cell(value) for value in row))
@@ -70,7 +85,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
 
 def facts(pairs: Iterable[tuple[str, object]]) -> "Table":
     """Names and values in two columns, without the empty ones."""
-    result = table(("", ""), ((name, value) for name, value in pairs if value not in (None, "", [], ())))
-    result.show_header = False
-    result.columns[0].style = "bold"
+    from rich.table import Column, Table
+
+    result = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, value in pairs:
+        if _plain(value):
+            result.add_row(name, cell(value))
     return result

@@ -5,6 +5,7 @@ from uuid import uuid4
 
 import pytest
 
+from starter.cli.output import emit, table
 from starter.cluster import masked
 from tests.world import bot_token, clawctl, run
 
@@ -120,3 +121,9 @@ async def test_capacity_reads_the_cluster_and_logs_explains_a_box_with_no_pod(cu
 def test_log_lines_lose_tokens_and_control_characters():
     line = "\x1b[31mkey ab\x1b[0mcdef, bot secret-part\x1b]0;title\x07\n"
     assert masked(line, ["abcdef", "12:secret-part"]) == "key [redacted], bot [redacted]]0;title"
+
+
+@pytest.mark.parametrize("count", [1, 600])
+def test_markup_and_control_characters_in_a_table_stay_text(capsys, count):
+    emit(False, None, table(("Email", "Holds"), [("[red]a\x1b[0m:smile:", ("admin", "billing"))] * count))
+    assert capsys.readouterr().out.splitlines()[-1].rstrip() == "[red]a [0m:smile:  admin, billing"
