@@ -109,9 +109,10 @@ def _wanted(pod: Object, rollout: Rollout) -> bool:
 
 
 def is_starting(pod: Object, rollout: Rollout) -> bool:
-    """Whether it is the rollout's pod, and its node is at work on it."""
-    picked_up = bool(pod["status"].get("containerStatuses"))
-    return picked_up and _wanted(pod, rollout) and observe_pod(pod) != DONE
+    """Whether it is the rollout's pod, and its container has started but is not ready."""
+    # Resized while no container runs, a pod keeps its old cgroup limit, and under cgroup v1 can start none.
+    started = any("running" in each.get("state", {}) for each in pod["status"].get("containerStatuses", ()))
+    return started and _wanted(pod, rollout) and observe_pod(pod) != DONE
 
 
 def _on_lost_node(pod: Object) -> bool:

@@ -20,7 +20,7 @@ async def test_a_starting_pod_gets_more_cpu_in_place_and_loses_it_once_warm(cust
 
 
 async def test_a_pod_that_never_gets_ready_does_not_keep_the_cpu(customer):
-    await customer.image("crash")
+    await customer.image("slow-start", seconds=600)
     await customer.submit("provision", tier="starter")
     await eventually(customer.cpu_limits, RAISED)
     await customer.ended_jobs(1)
