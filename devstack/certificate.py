@@ -14,6 +14,7 @@ from cryptography.hazmat.primitives.serialization import (
 )
 
 from devstack.ports import HOST
+from devstack.real.addresses import API_ADDRESS
 
 
 def new_private_key() -> str:
@@ -22,10 +23,11 @@ def new_private_key() -> str:
 
 
 def self_signed(private_key: str) -> str:
-    """One certificate that is its own authority, and serves as both server and client on loopback."""
+    """One certificate that is its own authority, and serves as both server and client."""
     key = load_pem_private_key(private_key.encode(), password=None)
     assert isinstance(key, ec.EllipticCurvePrivateKey)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "openclaw-local-stack")])
+    addresses = [x509.IPAddress(ip_address(address)) for address in (HOST, API_ADDRESS)]
     now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder()
@@ -35,7 +37,7 @@ def self_signed(private_key: str) -> str:
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - timedelta(days=1))
         .not_valid_after(now + timedelta(days=3650))
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST))]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(addresses), critical=False)
         .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .sign(key, hashes.SHA256())

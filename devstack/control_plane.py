@@ -2,6 +2,7 @@
 
 from devstack.home import Home
 from devstack.ports import HOST
+from devstack.real.addresses import SERVICE_RANGE
 from devstack.service import GO_ENV, Service, answers, flags
 
 
@@ -58,7 +59,9 @@ def _apiserver(home: Home) -> list[str]:
         "service-account-issuer": "https://kubernetes.default.svc",
         "service-account-key-file": home.service_account_key,
         "service-account-signing-key-file": home.service_account_key,
-        "service-cluster-ip-range": "10.96.0.0/16",
+        "service-cluster-ip-range": SERVICE_RANGE,
+        "kubelet-client-certificate": home.certificate,
+        "kubelet-client-key": home.tls_key,
         # A loopback address is refused here. This one is reserved for documentation and never dialled.
         "advertise-address": "192.0.2.1",
         "endpoint-reconciler-type": "none",

@@ -12,12 +12,13 @@ from cryptography.fernet import Fernet
 
 from devstack.certificate import new_private_key, self_signed
 from devstack.ports import HOST
+from devstack.processes import Daemon
 from domain.errors import Refused
 
 DATABASE = "openclaw"
 _TOOLS = ("kubectl", "psql", "temporal")
-_SERVED_OVER_TLS = frozenset({"etcd", "etcd-peer", "apiserver", "controller-manager", "scheduler"})
-_CATALOG = """\
+_SERVED_OVER_TLS = frozenset({"etcd", "etcd-peer", "apiserver", "controller-manager", "scheduler", "kubelet"})
+_STAND_IN_CATALOG = """\
 default_release: stand-in
 releases:
   stand-in:
@@ -35,6 +36,8 @@ class Home:
         self.catalog = root / "catalog.yaml"
         self.kubeconfig = root / "kubeconfig"
         self.temporal_config = root / "temporal.toml"
+        self.node_data = self.data / "node"
+        self.real_node_marker = root / "real-node"
         self.ops_messages = self.data / "ops-chat.jsonl"
         self.credentials = root / "credentials"
         self.api_token = self.credentials / "api-token"
@@ -54,7 +57,7 @@ class Home:
         for directory in (self.root, self.data, self.logs, self.run, self.tools, self.credentials):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
 
-    def furnish(self, programs: Path) -> None:
+    def furnish(self, programs: Path, catalog: str | None = None) -> None:
         """Write whatever is missing. Credentials and the catalog are never replaced."""
         once: dict[Path, Callable[[], str]] = {
             self.api_token: secrets.token_hex,
@@ -67,7 +70,7 @@ class Home:
             self.proxy_key: secrets.token_hex,
             self.stripe_key: lambda: f"sk_test_{secrets.token_hex()}",
             self.stripe_webhook_secret: lambda: f"whsec_{secrets.token_hex()}",
-            self.catalog: lambda: _CATALOG,
+            self.catalog: lambda: catalog or _STAND_IN_CATALOG,
             self.temporal_config: lambda: "[profile.default]\n",
         }
         for path, content in once.items():
@@ -75,7 +78,16 @@ class Home:
                 write_private(path, content())
         _link(self._programs, programs)
         for tool in _TOOLS:
-            _link(self.tools / tool, programs / tool)
+            self.link_tool(programs / tool)
+
+    def link_tool(self, program: Path) -> None:
+        _link(self.tools / program.name, program)
+
+    def log(self, name: str) -> Path:
+        return self.logs / f"{name}.log"
+
+    def daemon(self, name: str) -> Daemon:
+        return Daemon(self.run / f"{name}.json", self.log(name))
 
     def exists(self) -> bool:
         return self._ports.exists()

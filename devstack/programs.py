@@ -22,6 +22,8 @@ PINS = (
     "postgresql==18.6",
     "temporalio-cli==1.7.0",
 )
+REAL_NODE_PINS = ("cni-plugins==1.3.0", "coredns==1.8.4", "kubernetes-helm==4.2.0")
+NODEJS_PINS = ("nodejs==24.16.0",)
 
 
 def cache_directory() -> Path:
@@ -29,10 +31,10 @@ def cache_directory() -> Path:
     return Path(chosen).resolve() if chosen else platformdirs.user_cache_path("openclaw-provisioner")
 
 
-async def install_programs() -> Path:
+async def install_programs(pins: tuple[str, ...] = PINS) -> Path:
     """Return the directory of executables, fetching them first unless they are all there."""
     cache = cache_directory()
-    prefix = cache / f"programs-{hashlib.sha256(' '.join(PINS).encode()).hexdigest()[:12]}"
+    prefix = cache / f"programs-{hashlib.sha256(' '.join(pins).encode()).hexdigest()[:12]}"
     # Packages have their prefix written into them, so an install cannot be renamed into place.
     complete = prefix / ".complete"
     if not complete.exists():
@@ -40,19 +42,19 @@ async def install_programs() -> Path:
         async with locked(cache / "install.lock"):
             if not complete.exists():
                 shutil.rmtree(prefix, ignore_errors=True)
-                await _fetch(prefix, cache / "downloads")
+                await _fetch(pins, prefix, cache / "downloads")
                 complete.touch()
     return prefix / "bin"
 
 
-async def _fetch(prefix: Path, downloads: Path) -> None:
+async def _fetch(pins: tuple[str, ...], prefix: Path, downloads: Path) -> None:
     columns = ("{task.description}", BarColumn(), DownloadColumn(), TimeElapsedColumn())
     with Progress(*columns, console=Console(stderr=True)) as progress:
         reporter = _Reporter(progress)  # type: ignore[abstract]  # the inherited callbacks do nothing
         try:
             records = await rattler.solve(
                 ["conda-forge"],
-                PINS,
+                pins,
                 gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
                 virtual_packages=rattler.VirtualPackage.detect(),
             )
@@ -71,7 +73,7 @@ class _Reporter(InstallerReporter):
     """Sums all downloads into one bar; rattler's own bars would go to stdout and break `--json`."""
 
     def __init__(self, progress: Progress) -> None:
-        self.task = progress.add_task("Fetching Temporal, Postgres, Kubernetes and Mailpit", total=None)
+        self.task = progress.add_task("Fetching the local stack's programs", total=None)
         self._progress = progress
         self._received: dict[int, int] = {}
 

@@ -23,15 +23,17 @@ class Service:
     needs: tuple[str, ...] = ()
     # Clients that back off for up to a minute while this service is away; they restart when it returns.
     restarts: tuple[str, ...] = ()
+    has_port: bool = True
     extra_ports: tuple[str, ...] = ()
     env: Callable[[Home], Mapping[str, str]] = lambda home: {}
     prepare: Callable[[Home, Mapping[str, str]], Awaitable[None]] | None = None
+    clean_up: Callable[[Home], None] = lambda home: None
     stop_signal: signal.Signals = signal.SIGTERM
     stop_seconds: float = 10
 
     @property
     def ports(self) -> tuple[str, ...]:
-        return (self.name, *self.extra_ports)
+        return (self.name, *self.extra_ports) if self.has_port else self.extra_ports
 
 
 def flags(values: Mapping[str, object]) -> list[str]:

@@ -5,9 +5,9 @@ from devstack.home import Home
 from devstack.mailpit import MAILPIT
 from devstack.ports import HOST
 from devstack.postgres import POSTGRES
+from devstack.real import services as real
 from devstack.service import Service, answers, python_module
 from devstack.temporal import TEMPORAL
-from domain.errors import Refused
 
 
 def _serving(home: Home, name: str) -> dict[str, str]:
@@ -60,9 +60,4 @@ SERVICES = {
         BILLING,
     )
 }
-
-
-def service_named(name: str) -> Service:
-    if name not in SERVICES:
-        raise Refused(f"the local stack has no service named {name!r}; choose from {', '.join(SERVICES)}")
-    return SERVICES[name]
+WITH_REAL_NODE = SERVICES | {service.name: service for service in real.SERVICES}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 import aiohttp
@@ -22,12 +22,16 @@ from devstack.mailpit import Mail, read_mail
 from devstack.node.images import ImageFault
 from devstack.processes import Daemon, wait_until_reaped
 from devstack.programs import install_programs
+from devstack.real.host import require_host
+from devstack.real.images import Archive
+from devstack.real.services import CATALOG, load_image
 from devstack.service import Service
-from devstack.services import SERVICES, service_named
+from devstack.services import SERVICES, WITH_REAL_NODE
 from devstack.stripe.remote import StripeRemote
 from devstack.telegram.remote import TelegramRemote
 from domain.errors import Refused
 
+NodeKind = Literal["simulated", "real"]
 _START_SECONDS = 90
 
 
@@ -51,17 +55,28 @@ class Stack:
         self.stripe = StripeRemote(partial(self._control, "stripe"))
         self.telegram = TelegramRemote(partial(self._control, "telegram"))
 
-    async def up(self, without: Collection[str] = frozenset()) -> None:
+    @property
+    def node(self) -> NodeKind:
+        return "real" if self._home.real_node_marker.exists() else "simulated"
+
+    async def up(self, without: Collection[str] = frozenset(), node: NodeKind | None = None) -> None:
         """Start whatever is not running, and wait for all of it. A failure stops what this call started."""
-        left_out = {service_named(name).name for name in without}
+        node = node or self.node
+        if node != self.node and self._home.catalog.exists():
+            raise Refused(f"the stack in {self.directory} has a {self.node} node; choose another --dir, or delete it")
+        if node == "real":
+            require_host()
         try:
             self._home.create()
         except OSError as error:
             raise Refused(f"cannot keep a local stack in {self.directory}: {error.strerror}") from error
         async with locked(self._home.run / "stack.lock"):
-            self._home.furnish(await install_programs())
+            if node == "real":
+                self._home.real_node_marker.touch()
+            left_out = {self._service(name).name for name in without}
+            self._home.furnish(await install_programs(), CATALOG if self.node == "real" else None)
             await self._assign_ports()
-            wanted = [name for name in SERVICES if name not in left_out]
+            wanted = [name for name in self._services if name not in left_out]
             dead = [name for name in wanted if self.pid(name) is None]
             try:
                 await self._start_all(wanted)
@@ -72,13 +87,13 @@ class Stack:
     async def down(self) -> None:
         if self._home.exists():
             async with locked(self._home.run / "stack.lock"):
-                running = [process for name in SERVICES if (process := self._daemon(name).find())]
-                await self._stop_all(SERVICES)
+                running = [process for name in self._services if (process := self._daemon(name).find())]
+                await self._stop_all(self._services)
                 await wait_until_reaped(running)
 
     async def start(self, name: str, env: Mapping[str, str] = {}) -> None:
         """Return once the service is ready. `env` applies to this start only."""
-        service = service_named(name)
+        service = self._service(name)
         self._home.require()
         if env and self.pid(name):
             raise Refused(f"{name} is already running; stop it before giving it other settings")
@@ -96,9 +111,10 @@ class Stack:
                 await self.start(client)
 
     async def stop(self, name: str) -> None:
-        service = service_named(name)
+        service = self._service(name)
         self._home.require()
         await self._daemon(name).stop(service.stop_signal, service.stop_seconds)
+        service.clean_up(self._home)
 
     async def kill(self, name: str) -> None:
         daemon = self._daemon(name)
@@ -108,11 +124,12 @@ class Stack:
     async def status(self) -> list[ServiceStatus]:
         async def inspect(name: str) -> ServiceStatus:
             pid = self.pid(name)
-            ready = pid is not None and await SERVICES[name].is_ready(self._home)
-            return ServiceStatus(name, pid, ready, self.url(name), str(self.log(name)))
+            ready = pid is not None and await self._services[name].is_ready(self._home)
+            url = self.url(name) if name in self._home.ports() else ""
+            return ServiceStatus(name, pid, ready, url, str(self.log(name)))
 
         self._home.require()
-        return await asyncio.gather(*map(inspect, SERVICES))
+        return await asyncio.gather(*map(inspect, self._services))
 
     def env(self) -> dict[str, str]:
         return environment.exports(self._home, os.environ)
@@ -121,11 +138,17 @@ class Stack:
         """The caller's variables that must be unset for `env()` to have its way."""
         return environment.conflicts(self.env(), os.environ)
 
+    def point_process(self) -> None:
+        """Do for this process what `clawctl dev env` does for a shell."""
+        for name in self.conflicting_variables():
+            del os.environ[name]
+        os.environ.update(self.env())
+
     def url(self, name: str) -> str:
         return self._home.url(name)
 
     def log(self, name: str) -> Path:
-        return self._home.logs / f"{service_named(name).name}.log"
+        return self._home.log(self._service(name).name)
 
     def pid(self, name: str) -> int | None:
         process = self._daemon(name).find()
@@ -141,9 +164,18 @@ class Stack:
         pods: int | None = None,
     ) -> list[ImageFault]:
         """Tell the simulated node how an image behaves. Returns the rules now in force."""
+        if self.node == "real":
+            raise Refused("only the simulated node can pretend that an image is slow or broken")
         fault = ImageFault.checked(image=image, behaviour=behaviour, seconds=seconds, customer=customer, pods=pods)
         rules = await self._control("node", "/images", fault.model_dump(mode="json"))
         return [ImageFault.model_validate(rule) for rule in rules]
+
+    async def load_image(self, archive: Archive) -> None:
+        await load_image(self._home, archive)
+
+    async def model_requests(self) -> list[dict[str, str]]:
+        """The `model` and `token_hash` of the token proxy's latest completions, oldest first."""
+        return list(await self._control("token-proxy", "/requests", {}))
 
     async def set_proxy_faults(self, *, lose_replies: int = 0, fail: int = 0, delay: float = 0) -> None:
         """Replace the token proxy's faults; with no argument, clear them."""
@@ -159,26 +191,35 @@ class Stack:
         self._home.require()
         return ops_chat.read_messages(self._home)
 
+    @property
+    def _services(self) -> Mapping[str, Service]:
+        return WITH_REAL_NODE if self.node == "real" else SERVICES
+
+    def _service(self, name: str) -> Service:
+        if name not in self._services:
+            raise Refused(f"the local stack has no service named {name!r}; choose from {', '.join(self._services)}")
+        return self._services[name]
+
     def _daemon(self, name: str) -> Daemon:
-        return Daemon(self._home.run / f"{name}.json", self.log(name))
+        return self._home.daemon(self._service(name).name)
 
     async def _assign_ports(self) -> None:
         before = self._home.ports() if self._home.exists() else {}
         after = dict(before)
-        for service in SERVICES.values():
+        for service in self._services.values():
             for name in service.ports:
                 if name not in before or (self.pid(service.name) is None and not ports.is_free(before[name])):
                     after[name] = ports.pick_free(after.values())
         if before and before != after:
             # Running services would keep calling an old address, or never learn a new one.
-            await self._stop_all(SERVICES)
+            await self._stop_all(self._services)
         self._home.assign_ports(after)
 
     async def _start_all(self, names: Collection[str]) -> None:
         starts: dict[str, asyncio.Task[None]] = {}
 
         async def start_in_turn(name: str) -> None:
-            await asyncio.gather(*(starts[need] for need in SERVICES[name].needs if need in starts))
+            await asyncio.gather(*(starts[need] for need in self._services[name].needs if need in starts))
             await self.start(name)
 
         try:
@@ -191,7 +232,7 @@ class Stack:
         stops: dict[str, asyncio.Task[None]] = {}
 
         async def stop_in_turn(name: str) -> None:
-            await asyncio.gather(*(stops[user] for user in names if name in SERVICES[user].needs))
+            await asyncio.gather(*(stops[user] for user in names if name in self._services[user].needs))
             await self.stop(name)
 
         stops.update({name: asyncio.create_task(stop_in_turn(name)) for name in names})

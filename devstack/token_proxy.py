@@ -6,6 +6,7 @@ import json
 import secrets
 import sys
 import time
+from collections import deque
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
@@ -53,12 +54,14 @@ class TokenProxy:
         self._database_url = database_url
         self._key = key
         self._faults = Faults()
+        self._requests: deque[dict[str, str]] = deque(maxlen=100)
 
     def application(self) -> web.Application:
-        app = web.Application(middlewares=[_translate_errors])
+        app = web.Application(middlewares=[_translate_errors], client_max_size=2**25)
         app.cleanup_ctx.append(self._connect)
         app.router.add_get("/healthz", self._health)
         app.router.add_put("/faults", self._set_faults)
+        app.router.add_put("/requests", self._list_requests)
         app.router.add_post("/internal/tokens", self._issue)
         app.router.add_delete("/internal/tokens/{token_id}", self._revoke)
         app.router.add_post("/v1/chat/completions", self._chat)
@@ -77,6 +80,10 @@ class TokenProxy:
         require_key(request, self._key)
         self._faults = Faults.model_validate_json(await request.read())
         return web.json_response(self._faults.model_dump())
+
+    async def _list_requests(self, request: web.Request) -> web.Response:
+        require_key(request, self._key)
+        return web.json_response(list(self._requests))
 
     async def _admit(self, request: web.Request) -> None:
         require_key(request, self._key)
@@ -119,7 +126,9 @@ class TokenProxy:
             return _error(401, "the token is unknown or revoked")
         if not entitled:
             return _error(403, "the customer has no active subscription or no current usage period")
-        return _completion(ChatRequest.model_validate_json(await request.read()))
+        chat = ChatRequest.model_validate_json(await request.read())
+        self._requests.append({"model": chat.model, "token_hash": _hash(token)})
+        return _completion(chat)
 
 
 def _completion(chat: ChatRequest) -> web.Response:

@@ -15,7 +15,7 @@ from devstack.internal_key import require_key
 from devstack.node.images import ImageFault, ImageRules
 from devstack.node.pods import Pods
 from devstack.node.registration import keep_reporting, report_ready
-from devstack.node.volumes import STORAGE_CLASS, Volumes
+from devstack.node.volumes import EmptyDisks, Volumes
 from devstack.ports import HOST
 
 
@@ -35,10 +35,11 @@ def _control_routes(key: str, pods: Pods, rules: ImageRules, mirrors: Sequence[M
 
 async def _run(home: Home) -> None:
     async with KubeApi.connect(home.kubeconfig) as api, asyncio.TaskGroup() as tasks:
-        await api.apply(STORAGE_CLASS)
+        volumes = Volumes(api, EmptyDisks())
+        await api.apply(volumes.storage_class)
         await report_ready(api)
         rules = ImageRules(home.data / "image-rules.json")
-        pods, volumes = Pods(api, rules), Volumes(api)
+        pods = Pods(api, rules)
         mirrors = (pods.mirror, volumes.claims, volumes.volumes)
         for mirror in mirrors:
             tasks.create_task(mirror.run())

@@ -7,8 +7,10 @@ import typer
 
 from devstack.command_line import Directory, run, stack_in
 from devstack.command_line import needs_local_extra as needs_local_extra
+from domain.errors import Refused
 from starter.cli import dev_stripe
 from starter.cli.output import Json, emit, table
+from starter.cli.session import Who, with_customer
 
 app = typer.Typer(help="Run the whole system on this machine.", no_args_is_help=True)
 app.add_typer(dev_stripe.app, name="stripe")
@@ -25,7 +27,10 @@ Name = Annotated[
 @app.command()
 def up(
     directory: Directory = None,
-    node: Annotated[Literal["simulated"], typer.Option(help="The kind of node that takes the pods.")] = "simulated",
+    node: Annotated[
+        Literal["simulated", "real"] | None,
+        typer.Option(help="The node of a new stack; simulated by default. A real one runs the agent, and needs root."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Start whatever is not running, and return when all of it is ready."""
@@ -35,12 +40,12 @@ def up(
     Console(stderr=True, quiet=as_json).print(
         f"Starting the local stack in {stack.directory}", markup=False, soft_wrap=True
     )
-    run(stack.up())
+    run(stack.up(node=node))
     web_ui, mailpit = stack.url("temporal-ui"), stack.url("mailpit")
     where = f" --dir {shlex.quote(str(stack.directory))}" if directory else ""
     emit(
         as_json,
-        {"directory": stack.directory, "node": node, "temporal_ui": web_ui, "mailpit": mailpit},
+        {"directory": stack.directory, "node": stack.node, "temporal_ui": web_ui, "mailpit": mailpit},
         f'Ready. Temporal Web UI: {web_ui}\nMail: {mailpit}\nPoint this shell at it: eval "$(clawctl dev env{where})"',
     )
 
@@ -114,10 +119,34 @@ def image(
     as_json: Json = False,
 ) -> None:
     """Make an image slow or broken on the simulated node, and list the rules in force."""
-    rules = run(stack_in(directory).set_image(image, behaviour, seconds=seconds, customer=customer, pods=pods))
+    stack = stack_in(directory)
+    customer_id = dev_stripe.customer_in(stack, customer) if customer else None
+    rules = run(stack.set_image(image, behaviour, seconds=seconds, customer=customer_id, pods=pods))
     rows = ((r.image, r.behaviour, r.seconds, r.customer, r.pods and r.pods - len(r.caught)) for r in rules)
     listing = table(("Image", "Behaviour", "Seconds", "Customer", "Pods left"), rows)
     emit(as_json, rules, listing if rules else "Every image behaves.")
+
+
+@app.command()
+def chat(
+    who: Who,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The message.")],
+    user: Annotated[int | None, typer.Option(metavar="N", help="Default: the customer's first allowed user.")] = None,
+    seconds: Annotated[float, typer.Option(min=0, help="How long to wait for the reply.")] = 120,
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """Send a Telegram message to a customer's agent, and print its reply."""
+    stack = stack_in(directory)
+    stack.point_process()
+    if stack.node != "real":
+        raise Refused("the simulated node runs no agent; start a stack with `clawctl dev up --node real`")
+    box = with_customer(who, lambda fleet, customer_id: fleet.status(customer_id))
+    sender = user or next(iter(box.telegram_user_ids), None)
+    if box.bot_id is None or sender is None:
+        raise Refused(f"{who} has no bot or no allowed user; give them with `clawctl update`")
+    reply = run(stack.telegram.chat(str(box.bot_id), sender, text, seconds))
+    emit(as_json, {"user": sender, "reply": reply}, reply)
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """`clawctl dev stripe`: what customers and their banks would do at Stripe."""
 
-import os
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -10,9 +9,10 @@ import typer
 
 from devstack.command_line import Directory, run, stack_in
 from starter.cli.output import Json, emit
-from starter.cli.session import TIERS, Who, with_customer
+from starter.cli.session import TIERS, Who, with_fleet
 
 if TYPE_CHECKING:
+    from devstack.stack import Stack
     from devstack.stripe.remote import Outcome, StripeRemote
 
 app = typer.Typer(help="Act as a customer at the Stripe stand-in.", no_args_is_help=True)
@@ -22,6 +22,15 @@ Subscription = Annotated[str | None, typer.Option(metavar="S", help="Default: th
 Webhook = Annotated[bool, typer.Option("--webhook/--no-webhook", help="Whether to send the events.")]
 
 
+def customer_in(stack: "Stack", who: str) -> UUID:
+    try:
+        return UUID(who)
+    except ValueError:
+        # The email is looked up in this stack's database, wherever the shell points.
+        stack.point_process()
+        return with_fleet(lambda fleet: fleet.resolve(who))
+
+
 def _act(
     who: str,
     directory: Path | None,
@@ -29,16 +38,7 @@ def _act(
     action: Callable[["StripeRemote", UUID], Coroutine[Any, Any, "Outcome"]],
 ) -> None:
     stack = stack_in(directory)
-    try:
-        customer_id = UUID(who)
-    except ValueError:
-        # The email is looked up in this stack's database, wherever the shell points.
-        for name in stack.conflicting_variables():
-            del os.environ[name]
-        os.environ.update(stack.env())
-        outcome = with_customer(who, lambda _, found: action(stack.stripe, found))
-    else:
-        outcome = run(action(stack.stripe, customer_id))
+    outcome = run(action(stack.stripe, customer_in(stack, who)))
     subscription_id = outcome["subscription_id"]
     kinds = ", ".join(event["type"] for event in outcome["events"])
     emit(as_json, {"subscription_id": subscription_id}, f"{subscription_id}: {kinds or 'no change'}")

@@ -1,0 +1,107 @@
+"""Builds images with buildah, on bases that are made here, so that no container registry is needed."""
+
+import hashlib
+import shutil
+import ssl
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from devstack.locks import locked
+from devstack.programs import NODEJS_PINS, cache_directory, install_programs
+from devstack.real.host import execute
+from domain.errors import Refused
+
+SOURCE = Path(__file__).parents[2]
+PAUSE = "localhost/openclaw-pause:1"
+GATEWAY = "localhost/openclaw-gateway:2026.9.6"
+_BUNDLE = "etc/ssl/certs/ca-certificates.crt"
+
+# Builds fetch packages, so they must trust the authorities that this machine trusts.
+_DEBIAN = """\
+FROM scratch
+COPY root/ /
+ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+ENV NODE_EXTRA_CA_CERTS=/etc/host-ca.crt PIP_CERT=/etc/host-ca.crt
+CMD ["sleep", "infinity"]
+"""
+
+
+@dataclass(frozen=True)
+class Archive:
+    image: str
+    path: Path
+
+
+async def node_images() -> list[Archive]:
+    return [await _archive(PAUSE, await debian_base()), await build(GATEWAY, SOURCE / "gateway", await _nodejs_base())]
+
+
+async def build(image: str, context: Path, base: str) -> Archive:
+    """buildah keeps each layer under a hash of its inputs, so only the steps that changed run again."""
+    if not (context / "Dockerfile").exists():
+        raise Refused(f"there is no Dockerfile in {context}; the real node runs from a checkout of the source")
+    print(f"Building {image}", file=sys.stderr)
+    await _buildah("bud", "--layers", "--isolation=chroot", f"--build-arg=BASE={base}", f"--tag={image}", context)
+    return await _archive(image, image)
+
+
+async def debian_base() -> str:
+    name = _base_name("debian", _DEBIAN)
+    if not await _exists(name):
+        print("Making a Debian base image; this and the first builds take a few minutes", file=sys.stderr)
+        with TemporaryDirectory(dir=_store()) as directory:
+            root = Path(directory, "root")
+            await execute("debootstrap", "--variant=minbase", "--include=ca-certificates", "bookworm", root)
+            for unwanted in ("var/cache/apt/archives", "var/lib/apt/lists", "usr/share/doc", "usr/share/locale"):
+                shutil.rmtree(root / unwanted)
+            shutil.copy(ssl.get_default_verify_paths().cafile or root / _BUNDLE, root / "etc/host-ca.crt")
+            Path(directory, "Dockerfile").write_text(_DEBIAN)
+            await _buildah("bud", f"--tag={name}", directory)
+    return name
+
+
+async def _nodejs_base() -> str:
+    # Its OpenSSL would look for this file where the package was first installed.
+    recipe = f"FROM {await debian_base()}\nCOPY . /usr/local/\nENV OPENSSL_CONF=/usr/local/ssl/openssl.cnf\n"
+    name = _base_name("nodejs", recipe + str(NODEJS_PINS))
+    if not await _exists(name):
+        dockerfile = _store() / "nodejs.Dockerfile"
+        dockerfile.write_text(recipe)
+        await _buildah("bud", f"--tag={name}", f"--file={dockerfile}", (await install_programs(NODEJS_PINS)).parent)
+    return name
+
+
+def _base_name(kind: str, recipe: str) -> str:
+    return f"localhost/{kind}:{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+
+
+async def _exists(image: str) -> bool:
+    return image in (await _buildah("images", "--format={{.Name}}:{{.Tag}}")).split()
+
+
+async def _archive(image: str, built_as: str) -> Archive:
+    stem = image.rpartition("/")[2].partition(":")[0]
+    identity = await _buildah("inspect", "--type=image", "--format={{.FromImageID}}", built_as)
+    path = _store() / f"{stem}.{identity[:12]}.tar"
+    if not path.exists():
+        for stale in _store().glob(f"{stem}.*"):
+            stale.unlink()
+        draft = path.with_suffix(".draft")
+        await _buildah("push", built_as, f"docker-archive:{draft}:{image}")
+        draft.rename(path)
+    return Archive(image, path)
+
+
+def _store() -> Path:
+    store = cache_directory() / "images"
+    store.mkdir(parents=True, exist_ok=True)
+    return store
+
+
+async def _buildah(*arguments: object) -> str:
+    storage = (f"--root={_store() / 'layers'}", f"--runroot={_store() / 'run'}", "--storage-driver=overlay")
+    async with locked(_store() / "buildah.lock"):
+        # In a mount namespace of its own, an interrupted build leaves nothing mounted.
+        return await execute("unshare", "--mount", "buildah", *storage, *arguments)

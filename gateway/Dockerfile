@@ -1,0 +1,15 @@
+ARG BASE=node:24.16.0-bookworm-slim
+FROM ${BASE}
+
+# As process 1, Node would ignore SIGTERM until the agent has loaded, and would never reap its tools' orphans.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates tini \
+    && rm -rf /var/lib/apt/lists/*
+RUN npm install --global --prefix /usr/local --cache /tmp/npm --no-audit --no-fund openclaw@2026.9.6 \
+    && rm -rf /tmp/npm /tmp/node-compile-cache
+COPY entrypoint.mjs /opt/entrypoint.mjs
+
+ENV HOME=/home/agent
+USER 1000:1000
+EXPOSE 18789
+ENTRYPOINT ["tini", "--", "node", "/opt/entrypoint.mjs"]
