@@ -2,15 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo test e2e lint bench bench-reply constraints
 
 demo: $(READY)
 	$(BIN)/clawctl demo
 
 # Most tests spend their time waiting for the cluster, so more of them run at once than there are cores.
 test: lint
-	$(BIN)/pytest -q -n 4 -m "not disruptive"
-	$(BIN)/pytest -q -m disruptive
+	$(BIN)/pytest -q -n 4 --ignore=tests/e2e -m "not disruptive"
+	$(BIN)/pytest -q --ignore=tests/e2e -m disruptive
+
+# These tests build on one another, and the first waits for the images.
+e2e: $(READY)
+	$(BIN)/pytest -v --exitfirst --timeout=1200 tests/e2e
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -20,6 +24,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(SUITES)
+
+bench-reply: $(READY)
+	$(BIN)/python -m benchmarks first-reply
 
 # Pins what is installed now.
 constraints:

@@ -10,9 +10,10 @@ import uvloop
 from rich.console import Console
 
 from adapters.kube.api import KubeApi
-from benchmarks import cli, health, provisioning, webhook
+from benchmarks import cli, first_reply, health, provisioning, webhook
 from benchmarks.bench import Bench, Figure
-from devstack.stack import Stack
+from devstack.stack import NodeKind, Stack
+from domain.errors import Refused
 from starter.cli.output import table
 from starter.client import Fleet
 
@@ -23,35 +24,35 @@ SUITES = {
     "health": health.run,
     "cli": cli.run,
 }
+REAL_NODE_SUITES = {"first-reply": first_reply.run}
 
 
-async def _measure(names: list[str]) -> list[Figure]:
+async def _measure(names: list[str], node: NodeKind) -> list[Figure]:
     with TemporaryDirectory(prefix="claw-bench-") as directory:
         stack = Stack(Path(directory))
         try:
             # A scheduled health check would land in the middle of some other measurement.
             os.environ["CLAW_HEALTH_SECONDS"] = "1e9"
-            await stack.up()
-            for name in stack.conflicting_variables():
-                del os.environ[name]
-            os.environ.update(stack.env())
+            await stack.up(node=node)
+            stack.point_process()
             async with Fleet.open("benchmark") as fleet, KubeApi.connect() as api:
                 bench = Bench(stack, fleet, api)
-                return [figure for name in names for figure in await SUITES[name](bench)]
+                return [figure for name in names for figure in await (SUITES | REAL_NODE_SUITES)[name](bench)]
         finally:
             await asyncio.shield(stack.down())
 
 
 def main() -> None:
     names = sys.argv[1:] or list(SUITES)
-    if unknown := set(names) - set(SUITES):
+    real = set(names) <= set(REAL_NODE_SUITES)
+    if not real and (unknown := set(names) - set(SUITES)):
         sys.exit(f"unknown suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
-    figures = uvloop.run(_measure(names))
-    rows = (
-        (f.name, f"{f.value:.3g} {f.unit}", "" if f.limit is None else f"{f.limit:g} {f.unit}", f.verdict)
-        for f in figures
-    )
-    Console(width=120).print(table(("Measure", "Result", "At most", ""), rows))
+    try:
+        figures = uvloop.run(_measure(names, "real" if real else "simulated"))
+    except Refused as refusal:
+        sys.exit(str(refusal))
+    rows = ((f.name, f"{f.value:.3g} {f.unit}", f.target, f.verdict) for f in figures)
+    Console(width=120).print(table(("Measure", "Result", "Target", ""), rows))
     sys.exit(any(figure.verdict == "MISSED" for figure in figures))
 
 

@@ -12,6 +12,8 @@ from domain.commands import Command, Kind
 from domain.inputs import NewCustomer
 from starter.client import Fleet
 
+USER = 1234
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -19,10 +21,18 @@ class Figure:
     value: float
     unit: str = "s"
     limit: float | None = None
+    least: float | None = None
+
+    @property
+    def target(self) -> str:
+        bounds = {"at least": self.least, "at most": self.limit}
+        return ", ".join(f"{words} {bound:g} {self.unit}" for words, bound in bounds.items() if bound is not None)
 
     @property
     def verdict(self) -> str:
-        return "" if self.limit is None else "met" if self.value <= self.limit else "MISSED"
+        too_high = self.limit is not None and self.value > self.limit
+        too_low = self.least is not None and self.value < self.least
+        return "MISSED" if too_high or too_low else "met" if self.target else ""
 
 
 def bot_token() -> str:
@@ -37,7 +47,7 @@ class Bench:
 
     async def customers(self, count: int) -> list[UUID]:
         fields = ({"email": f"{uuid4().hex}@example.com", "bot_token": bot_token()} for _ in range(count))
-        rows = {line: NewCustomer.parse(row | {"telegram_user_ids": [1234]}) for line, row in enumerate(fields)}
+        rows = {line: NewCustomer.parse(row | {"telegram_user_ids": [USER]}) for line, row in enumerate(fields)}
         return await self.fleet.import_customers(rows)
 
     async def signal_provision(self, customer_ids: list[UUID]) -> None:

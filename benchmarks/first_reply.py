@@ -1,0 +1,64 @@
+"""Checkout to the real agent's first reply on Starter, with the fast start and without."""
+
+import asyncio
+import time
+from statistics import median
+from uuid import UUID
+
+from benchmarks.bench import USER, Bench, Figure
+from domain.box import namespace_of
+from domain.catalog import quantity
+from domain.commands import Command, Kind
+from domain.manifests import QUOTA
+
+_ROUNDS = 3
+_STARTER_MILLICORES = 500
+_LOWERED_WITHIN_SECONDS = 60
+
+
+async def run(bench: Bench) -> list[Figure]:
+    # This start also brings the image into the page cache, so its time is not counted.
+    customer_id, _ = await _first_reply(bench)
+    limit = await _settled_limit(bench, customer_id)
+    times: dict[str, list[float]] = {"2": [], "0": []}
+    for start_cpu in [*times] * _ROUNDS:
+        await _stop(bench, customer_id)
+        await bench.stack.stop("worker")
+        await bench.stack.start("worker", env={"CLAW_START_CPU": start_cpu})
+        customer_id, seconds = await _first_reply(bench)
+        times[start_cpu].append(seconds)
+    fast, plain = median(times["2"]), median(times["0"])
+    return [
+        Figure(f"Checkout to first reply with the fast start, median of {_ROUNDS}", fast),
+        Figure(f"Checkout to first reply without it, median of {_ROUNDS}", plain),
+        Figure("Gain from the fast start", plain / fast, "times", least=2.5),
+        Figure("CPU limit of the pod and its quota after a fast start", limit, "m", limit=_STARTER_MILLICORES),
+    ]
+
+
+async def _first_reply(bench: Bench) -> tuple[UUID, float]:
+    (customer_id,) = await bench.customers(1)
+    bot = str((await bench.fleet.status(customer_id)).bot_id)
+    began = time.monotonic()
+    await bench.stack.stripe.checkout(customer_id, "starter")
+    await bench.stack.telegram.chat(bot, USER, "hello")
+    return customer_id, time.monotonic() - began
+
+
+async def _stop(bench: Bench, customer_id: UUID) -> None:
+    await bench.until([customer_id], "active")
+    await bench.fleet.wait((await bench.fleet.submit(customer_id, Command(kind=Kind.SUSPEND))).job_id)
+
+
+async def _settled_limit(bench: Bench, customer_id: UUID) -> float:
+    """In millicores: the higher of the quota and what the kubelet reports for the container."""
+    namespace = f"/api/v1/namespaces/{namespace_of(customer_id)}"
+    deadline = time.monotonic() + _LOWERED_WITHIN_SECONDS
+    while True:
+        (pod,) = await bench.api.list(f"{namespace}/pods")
+        quota = await bench.api.request("GET", f"{namespace}/resourcequotas/{QUOTA}")
+        enforced = pod["status"]["containerStatuses"][0]["resources"]["limits"]["cpu"]
+        limit = float(max(quantity(enforced), quantity(quota["spec"]["hard"]["limits.cpu"])) * 1000)
+        if limit <= _STARTER_MILLICORES or time.monotonic() > deadline:
+            return limit
+        await asyncio.sleep(1)

@@ -1,0 +1,95 @@
+"""The chart's release on the real node."""
+
+import asyncio
+import json
+import os
+from contextlib import asynccontextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import yaml
+
+from devstack.programs import REAL_NODE_PINS, install_programs
+from devstack.real.addresses import in_cluster
+from devstack.real.images import GATEWAY, SOURCE
+from tests.world import run
+
+CHART = SOURCE / "helm/openclaw-provisioner"
+IMAGE = f"localhost/openclaw-provisioner:{yaml.safe_load((CHART / 'Chart.yaml').read_text())['appVersion']}"
+NAME, NAMESPACE = "claw", "openclaw"
+_SECRETS = ("databaseUrl", "encryptionKeys", "tokenProxyKey", "stripeApiKey", "stripeWebhookSecrets")
+_VALUES = {
+    "registry": "localhost",
+    "secrets": {name: {"name": "claw"} for name in (*_SECRETS, "smtpUrl", "opsWebhookUrl")},
+    "temporal": {"address": in_cluster("temporal")},
+    "catalog": {
+        "releases": {"too-small": {"image": GATEWAY}},
+        "targets": {"default": {"telegram_url": f"http://{in_cluster('telegram')}"}},
+    },
+    "extraEnv": {
+        "CLAW_STRIPE_URL": f"http://{in_cluster('stripe')}",
+        "CLAW_TELEGRAM_URL": f"http://{in_cluster('telegram')}",
+        "CLAW_MAIL_FROM": "agents@example.com",
+        "CLAW_WARM_SECONDS": "10",
+    },
+    "worker": {"replicas": 1},
+    "billing": {"replicas": 1},
+}
+
+
+async def succeed(*command, stdin=""):
+    ran = await run(*command, stdin=stdin)
+    assert ran.code == 0, ran.err
+    return ran.out
+
+
+def _secret():
+    def stored(name):
+        return Path(os.environ[f"CLAW_{name}_FILE"]).read_text()
+
+    database = urlsplit(os.environ["DATABASE_URL"])
+    data = {
+        "database-url": database.geturl().replace(f"{database.hostname}:{database.port}", in_cluster("postgres")),
+        "encryption-keys": stored("ENCRYPTION_KEYS"),
+        "token-proxy-key": stored("TOKEN_PROXY_KEY"),
+        "stripe-api-key": stored("STRIPE_API_KEY"),
+        "stripe-webhook-secrets": stored("STRIPE_WEBHOOK_SECRETS"),
+        "smtp-url": f"smtp+insecure://{in_cluster('smtp')}",
+        "ops-webhook-url": f"http://{in_cluster('ops-chat')}/webhook",
+    }
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "claw"}, "stringData": data}
+
+
+class Release:
+    @classmethod
+    @asynccontextmanager
+    async def installed(cls, stack):
+        release = cls()
+        await succeed("kubectl", "create", "namespace", NAMESPACE)
+        await succeed("kubectl", "label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted")
+        await succeed("kubectl", "create", "-n", NAMESPACE, "-f-", stdin=json.dumps(_secret()))
+        await release.apply("install")
+        # This takes the place of an ingress: Stripe's stand-in posts to the port of the stack's own billing.
+        ports = f"{urlsplit(stack.url('billing')).port}:8080"
+        ingress = await asyncio.create_subprocess_exec(
+            "kubectl", "port-forward", "-n", NAMESPACE, f"service/{NAME}-billing", ports, stdout=asyncio.subprocess.PIPE
+        )
+        try:
+            assert b"Forwarding" in await ingress.stdout.readline()
+            yield release
+        finally:
+            if ingress.returncode is None:
+                ingress.kill()
+            await ingress.wait()
+
+    async def apply(self, verb, *options):
+        await self.helm(verb, NAME, CHART, "--values=-", "--wait", "--timeout=3m", *options, stdin=json.dumps(_VALUES))
+
+    async def helm(self, *arguments, stdin=""):
+        await succeed(await install_programs(REAL_NODE_PINS) / "helm", "-n", NAMESPACE, *arguments, stdin=stdin)
+
+    async def in_worker(self, *command):
+        return await run("kubectl", "exec", "-n", NAMESPACE, f"deployment/{NAME}-worker", "--", *command)
+
+    async def pods(self):
+        return set((await succeed("kubectl", "get", "pods", "-n", NAMESPACE, "-o", "name")).split())

@@ -1,0 +1,212 @@
+"""One customer's life with the real agent. The tests run in order, and the last ones take everything down."""
+
+import hashlib
+import json
+import time
+from pathlib import Path
+
+import psutil
+
+from devstack.home import Home
+from devstack.real import sandbox
+from devstack.real.addresses import BRIDGE, POD_RANGE, SERVICE_RANGE
+from tests.e2e.release import NAME, succeed
+from tests.world import clawctl, eventually
+
+USER, STRANGER = 424242424, 555555555
+REPLY = "Hello from the stand-in model."
+NOTE = "/home/agent/.openclaw/workspace/note.txt"
+# A stale lease would hold the agent for five minutes.
+PROMPT_SECONDS = 90
+WRITE_AS_WORKER = """
+import asyncio, json, sys
+from adapters.kube.api import KubeApi
+
+async def write():
+    async with KubeApi.connect() as api:
+        await api.apply(json.loads(sys.argv[1]))
+
+asyncio.run(write())
+"""
+
+
+async def chat(customer, seconds=PROMPT_SECONDS):
+    return await customer.world.stack.telegram.chat(customer.bot_token, USER, "hello", seconds)
+
+
+async def bot(customer):
+    return await customer.world.stack.telegram.state(customer.bot_token)
+
+
+async def inside(customer, script):
+    pod = "deployment/openclaw-gateway"
+    return (await succeed("kubectl", "exec", "-n", customer.namespace, pod, "--", "sh", "-c", script)).strip()
+
+
+async def container(customer):
+    return (await customer.pod())["status"]["containerStatuses"][0]
+
+
+async def is_ready(customer):
+    return (await customer.get("deployments/openclaw-gateway"))["status"].get("readyReplicas")
+
+
+async def enforced_cpus(customer):
+    limit = "cat /sys/fs/cgroup/cpu.max 2>/dev/null || cat /sys/fs/cgroup/cpu/cpu.cfs_quota_us"
+    return int((await inside(customer, limit)).split()[0]) / 100_000
+
+
+async def volume_gibibytes(customer):
+    return round(int(await inside(customer, "df --output=size /home/agent | tail -1")) / 2**20)
+
+
+async def test_the_cpu_limit_is_raised_for_the_start_and_lowered_without_a_restart(ada):
+    await eventually(ada.cpu_limits, ["2", "2"])
+    await eventually(lambda: enforced_cpus(ada), 2)
+    await eventually(ada.status, "active")
+    await eventually(ada.cpu_limits, ["500m", "500m"])
+    await eventually(lambda: enforced_cpus(ada), 0.5)
+    assert (await container(ada))["restartCount"] == 0
+
+
+async def test_after_a_checkout_the_agent_answers_with_the_customers_own_token(ada, world):
+    ran = await clawctl("dev", "chat", ada.email, "hello")
+    assert ran.out.strip() == REPLY, ran.err
+    (token,) = await world.sql("SELECT token_hash FROM proxy_tokens WHERE customer_id = $1", ada.id)
+    assert hashlib.sha256((await ada.secret())["KIMI_API_KEY"].encode()).hexdigest() == token["token_hash"]
+    assert (await world.stack.model_requests())[-1] == {"model": "kimi-coding/k2p5", "token_hash": token["token_hash"]}
+
+
+async def test_a_user_who_is_not_allowed_is_ignored(ada, world):
+    await world.stack.telegram.say(ada.bot_token, STRANGER, "hello")
+    # Updates come in order, so two later answers show that the stranger's turn has passed.
+    assert [await chat(ada), await chat(ada)] == [REPLY, REPLY]
+    assert (await bot(ada)).sent_to(STRANGER) == []
+
+
+async def test_the_log_is_readable_and_has_no_token(ada):
+    secret = await ada.secret()
+    await inside(ada, 'echo "leaked $TELEGRAM_BOT_TOKEN and $KIMI_API_KEY" > /proc/1/fd/1')
+    ran = await clawctl("logs", ada.email)
+    assert "[gateway]" in ran.out and "leaked" in ran.out, ran.err
+    assert secret["TELEGRAM_BOT_TOKEN"].partition(":")[2] not in ran.out
+    assert secret["KIMI_API_KEY"] not in ran.out
+
+
+async def test_a_pod_has_no_route_off_the_machine(ada, stack):
+    routes = [line.split() for line in (await inside(ada, "cat /proc/net/route")).splitlines()[1:]]
+    destinations = {bytes.fromhex(route[1])[::-1] for route in routes}
+    assert destinations == {POD_RANGE.network_address.packed, SERVICE_RANGE.network_address.packed}
+
+    async def on_node(subject):
+        return json.loads(await succeed(*sandbox.on_node_network(Home(stack.directory), "ip", "-json", subject)))
+
+    assert {route["dst"] for route in await on_node("route")} == {str(POD_RANGE), str(SERVICE_RANGE)}
+    assert {link.get("master", link["ifname"]) for link in await on_node("link") if "UP" in link["flags"]} == {
+        "lo",
+        BRIDGE,
+    }
+
+
+async def test_a_changed_model_shows_in_the_next_request_and_the_workspace_stays(ada, world):
+    await inside(ada, f"echo kept > {NOTE}")
+    await ada.do("update", {"model": "acme/other-model"})
+    assert await chat(ada) == REPLY
+    assert (await world.stack.model_requests())[-1]["model"] == "acme/other-model"
+    assert await inside(ada, f"cat {NOTE}") == "kept"
+
+
+async def test_the_workspace_survives_a_suspension_and_a_resize_which_grows_it(ada):
+    await ada.do("suspend")
+    await eventually(ada.pods, [])
+    await ada.do("reactivate")
+    assert (await inside(ada, f"cat {NOTE}"), await volume_gibibytes(ada)) == ("kept", 2)
+    await ada.do("resize", tier="pro")
+    assert await inside(ada, f"cat {NOTE}") == "kept"
+    await eventually(lambda: volume_gibibytes(ada), 5)
+
+
+async def test_a_message_sent_during_a_restart_is_answered_by_the_only_poller(ada, world):
+    assert await chat(ada) == REPLY
+    before = await ada.pod_uid()
+
+    async def old_pod_is_gone():
+        return before not in {pod["metadata"]["uid"] for pod in await ada.pods()}
+
+    async with ada.never_two_pods():
+        began = time.monotonic()
+        job = await ada.submit("restart")
+        await eventually(old_pod_is_gone)
+        assert time.monotonic() - began < 25, "the agent ignored SIGTERM"
+        assert await chat(ada) == REPLY
+        assert (await world.fleet.wait(job)).status == "complete"
+    assert (await bot(ada)).conflicts == 0
+
+
+async def test_a_new_pod_does_not_wait_for_the_lease_of_a_killed_one(ada, stack):
+    identity = (await container(ada))["containerID"].rpartition("/")[2]
+    tree = psutil.Process(stack.pid("containerd")).children(recursive=True)
+    agent = [process for process in tree if identity in Path(f"/proc/{process.pid}/cgroup").read_text()]
+    assert agent
+    # Stopped, it cannot release anything before the kubelet kills it.
+    for process in agent:
+        process.suspend()
+    await succeed("kubectl", "delete", "pods", "--all", "--grace-period=1", "-n", ada.namespace)
+    assert await chat(ada) == REPLY
+    assert (await bot(ada)).conflicts == 0
+
+
+async def test_the_worker_cannot_write_to_kube_system(ada, release):
+    metadata = {"name": "tier-limits", "namespace": "kube-system"}
+    quota = json.dumps({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata})
+    # RBAC allows this very object anywhere, so only the admission policy stands in the way.
+    ran = await release.in_worker("python", "-c", WRITE_AS_WORKER, quota)
+    assert "answered 403" in ran.err and "only to customer namespaces" in ran.err
+    assert await ada.world.api.get("/api/v1/namespaces/kube-system/resourcequotas/tier-limits") is None
+
+
+async def test_an_upgrade_restarts_no_box(ada, release, world):
+    await eventually(lambda: is_ready(ada))
+    box, workers = (await container(ada))["containerID"], await release.pods()
+    await release.apply("upgrade", "--set=catalog.default_release=too-small")
+    assert await release.pods() - workers
+    await world.fleet.check_health()
+    await ada.settled()
+    assert await chat(ada) == REPLY
+    assert (await container(ada))["containerID"] == box
+
+
+async def test_a_release_with_too_little_memory_fails_and_says_so(customer, stack):
+    job = await customer.attempt("provision", tier="starter")
+    assert (job.status, (await customer.box()).release) == ("failed", "too-small")
+    assert "out of memory" in job.error
+    await customer.do("destroy")
+
+    async def disks():
+        return len(list(stack.directory.glob("data/node/volumes/*")))
+
+    await eventually(disks, 1)
+
+
+async def test_an_uninstall_removes_no_box(ada, release):
+    box = (await container(ada))["containerID"]
+    await release.helm("uninstall", NAME, "--wait")
+    await eventually(release.pods, set())
+    assert await chat(ada) == REPLY
+    assert (await container(ada))["containerID"] == box
+
+
+async def test_down_leaves_nothing_of_the_node(stack):
+    cgroups = sandbox.cgroups(Home(stack.directory))
+    processes = psutil.Process(stack.pid("containerd")).children(recursive=True)
+    assert all(cgroup.exists() for cgroup in cgroups)
+    await stack.down()
+    assert not [cgroup for cgroup in cgroups if cgroup.exists()]
+    assert not [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
+    assert str(stack.directory) not in Path("/proc/mounts").read_text()
+    assert BRIDGE not in psutil.net_if_addrs()
+
+    async def loop_devices():
+        return [line for line in (await succeed("losetup", "--all")).splitlines() if "/data/node/volumes/" in line]
+
+    await eventually(loop_devices, [])
