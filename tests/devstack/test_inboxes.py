@@ -21,7 +21,7 @@ async def alone(home):
 async def test_mail_is_listed_by_exact_address_oldest_first_after_a_crash(alone, home):
     await alone.start("mailpit")
     with smtplib.SMTP(home.address("smtp"), local_hostname="localhost") as smtp:
-        for number, to in enumerate(["ada+1@example.com", "nada+1@example.com"] * 60):
+        for number, to in enumerate(["payer+1@example.com", "nonpayer+1@example.com"] * 60):
             message = EmailMessage()
             message["From"], message["To"], message["Subject"] = "agents@example.com", to, str(number)
             message["Message-ID"] = f"<{number}@example.com>"
@@ -31,7 +31,7 @@ async def test_mail_is_listed_by_exact_address_oldest_first_after_a_crash(alone,
     await alone.kill("mailpit")
     await alone.start("mailpit")
 
-    mail = await alone.mail(to="ada+1@example.com")
+    mail = await alone.mail(to="payer+1@example.com")
     assert [int(message.subject) for message in mail] == list(range(0, 120, 2))
     assert (mail[0].text.strip(), mail[0].html.strip(), mail[0].message_id) == ("plain", "<p>rich</p>", "0@example.com")
     assert len(await alone.mail()) == 120

@@ -36,7 +36,7 @@ async def release(stack):
 
 
 @pytest.fixture(scope="session")
-async def ada(release, world):
+async def payer(release, world):
     """The one customer of the run, whose agent is too costly to start for each test."""
     customer = await world.customer()
     await world.stack.stripe.checkout(customer.id, "starter")

@@ -60,41 +60,41 @@ async def volume_gibibytes(customer):
     return round(int(await inside(customer, "df --output=size /home/agent | tail -1")) / 2**20)
 
 
-async def test_the_cpu_limit_is_raised_for_the_start_and_lowered_without_a_restart(ada):
-    await eventually(ada.cpu_limits, ["2", "2"])
-    await eventually(lambda: enforced_cpus(ada), 2)
-    await eventually(ada.status, "active")
-    await eventually(ada.cpu_limits, ["500m", "500m"])
-    await eventually(lambda: enforced_cpus(ada), 0.5)
-    assert (await container(ada))["restartCount"] == 0
+async def test_the_cpu_limit_is_raised_for_the_start_and_lowered_without_a_restart(payer):
+    await eventually(payer.cpu_limits, ["2", "2"])
+    await eventually(lambda: enforced_cpus(payer), 2)
+    await eventually(payer.status, "active")
+    await eventually(payer.cpu_limits, ["500m", "500m"])
+    await eventually(lambda: enforced_cpus(payer), 0.5)
+    assert (await container(payer))["restartCount"] == 0
 
 
-async def test_after_a_checkout_the_agent_answers_with_the_customers_own_token(ada, world):
-    ran = await clawctl("dev", "chat", ada.email, "hello")
+async def test_after_a_checkout_the_agent_answers_with_the_customers_own_token(payer, world):
+    ran = await clawctl("dev", "chat", payer.email, "hello")
     assert ran.out.strip() == REPLY, ran.err
-    (token,) = await world.sql("SELECT token_hash FROM proxy_tokens WHERE customer_id = $1", ada.id)
-    assert hashlib.sha256((await ada.secret())["KIMI_API_KEY"].encode()).hexdigest() == token["token_hash"]
+    (token,) = await world.sql("SELECT token_hash FROM proxy_tokens WHERE customer_id = $1", payer.id)
+    assert hashlib.sha256((await payer.secret())["KIMI_API_KEY"].encode()).hexdigest() == token["token_hash"]
     assert (await world.stack.model_requests())[-1] == {"model": "kimi-coding/k2p5", "token_hash": token["token_hash"]}
 
 
-async def test_a_user_who_is_not_allowed_is_ignored(ada, world):
-    await world.stack.telegram.say(ada.bot_token, STRANGER, "hello")
+async def test_a_user_who_is_not_allowed_is_ignored(payer, world):
+    await world.stack.telegram.say(payer.bot_token, STRANGER, "hello")
     # Updates come in order, so two later answers show that the stranger's turn has passed.
-    assert [await chat(ada), await chat(ada)] == [REPLY, REPLY]
-    assert (await bot(ada)).sent_to(STRANGER) == []
+    assert [await chat(payer), await chat(payer)] == [REPLY, REPLY]
+    assert (await bot(payer)).sent_to(STRANGER) == []
 
 
-async def test_the_log_is_readable_and_has_no_token(ada):
-    secret = await ada.secret()
-    await inside(ada, 'echo "leaked $TELEGRAM_BOT_TOKEN and $KIMI_API_KEY" > /proc/1/fd/1')
-    ran = await clawctl("logs", ada.email)
+async def test_the_log_is_readable_and_has_no_token(payer):
+    secret = await payer.secret()
+    await inside(payer, 'echo "leaked $TELEGRAM_BOT_TOKEN and $KIMI_API_KEY" > /proc/1/fd/1')
+    ran = await clawctl("logs", payer.email)
     assert "[gateway]" in ran.out and "leaked" in ran.out, ran.err
     assert secret["TELEGRAM_BOT_TOKEN"].partition(":")[2] not in ran.out
     assert secret["KIMI_API_KEY"] not in ran.out
 
 
-async def test_a_pod_has_no_route_off_the_machine(ada, stack):
-    routes = [line.split() for line in (await inside(ada, "cat /proc/net/route")).splitlines()[1:]]
+async def test_a_pod_has_no_route_off_the_machine(payer, stack):
+    routes = [line.split() for line in (await inside(payer, "cat /proc/net/route")).splitlines()[1:]]
     destinations = {bytes.fromhex(route[1])[::-1] for route in routes}
     assert destinations == {POD_RANGE.network_address.packed, SERVICE_RANGE.network_address.packed}
 
@@ -108,72 +108,72 @@ async def test_a_pod_has_no_route_off_the_machine(ada, stack):
     }
 
 
-async def test_a_changed_model_shows_in_the_next_request_and_the_workspace_stays(ada, world):
-    await inside(ada, f"echo kept > {NOTE}")
-    await ada.do("update", {"model": "acme/other-model"})
-    assert await chat(ada) == REPLY
+async def test_a_changed_model_shows_in_the_next_request_and_the_workspace_stays(payer, world):
+    await inside(payer, f"echo kept > {NOTE}")
+    await payer.do("update", {"model": "acme/other-model"})
+    assert await chat(payer) == REPLY
     assert (await world.stack.model_requests())[-1]["model"] == "acme/other-model"
-    assert await inside(ada, f"cat {NOTE}") == "kept"
+    assert await inside(payer, f"cat {NOTE}") == "kept"
 
 
-async def test_the_workspace_survives_a_suspension_and_a_resize_which_grows_it(ada):
-    await ada.do("suspend")
-    await eventually(ada.pods, [])
-    await ada.do("reactivate")
-    assert (await inside(ada, f"cat {NOTE}"), await volume_gibibytes(ada)) == ("kept", 2)
-    await ada.do("resize", tier="pro")
-    assert await inside(ada, f"cat {NOTE}") == "kept"
-    await eventually(lambda: volume_gibibytes(ada), 5)
+async def test_the_workspace_survives_a_suspension_and_a_resize_which_grows_it(payer):
+    await payer.do("suspend")
+    await eventually(payer.pods, [])
+    await payer.do("reactivate")
+    assert (await inside(payer, f"cat {NOTE}"), await volume_gibibytes(payer)) == ("kept", 2)
+    await payer.do("resize", tier="pro")
+    assert await inside(payer, f"cat {NOTE}") == "kept"
+    await eventually(lambda: volume_gibibytes(payer), 5)
 
 
-async def test_a_message_sent_during_a_restart_is_answered_by_the_only_poller(ada, world):
-    assert await chat(ada) == REPLY
-    before = await ada.pod_uid()
+async def test_a_message_sent_during_a_restart_is_answered_by_the_only_poller(payer, world):
+    assert await chat(payer) == REPLY
+    before = await payer.pod_uid()
 
     async def old_pod_is_gone():
-        return before not in {pod["metadata"]["uid"] for pod in await ada.pods()}
+        return before not in {pod["metadata"]["uid"] for pod in await payer.pods()}
 
-    async with ada.never_two_pods():
+    async with payer.never_two_pods():
         began = time.monotonic()
-        job = await ada.submit("restart")
+        job = await payer.submit("restart")
         await eventually(old_pod_is_gone)
         assert time.monotonic() - began < 25, "the agent ignored SIGTERM"
-        assert await chat(ada) == REPLY
+        assert await chat(payer) == REPLY
         assert (await world.fleet.wait(job)).status == "complete"
-    assert (await bot(ada)).conflicts == 0
+    assert (await bot(payer)).conflicts == 0
 
 
-async def test_a_new_pod_does_not_wait_for_the_lease_of_a_killed_one(ada, stack):
-    identity = (await container(ada))["containerID"].rpartition("/")[2]
+async def test_a_new_pod_does_not_wait_for_the_lease_of_a_killed_one(payer, stack):
+    identity = (await container(payer))["containerID"].rpartition("/")[2]
     tree = psutil.Process(stack.pid("containerd")).children(recursive=True)
     agent = [process for process in tree if identity in Path(f"/proc/{process.pid}/cgroup").read_text()]
     assert agent
     # Stopped, it cannot release anything before the kubelet kills it.
     for process in agent:
         process.suspend()
-    await succeed("kubectl", "delete", "pods", "--all", "--grace-period=1", "-n", ada.namespace)
-    assert await chat(ada) == REPLY
-    assert (await bot(ada)).conflicts == 0
+    await succeed("kubectl", "delete", "pods", "--all", "--grace-period=1", "-n", payer.namespace)
+    assert await chat(payer) == REPLY
+    assert (await bot(payer)).conflicts == 0
 
 
-async def test_the_worker_cannot_write_to_kube_system(ada, release):
+async def test_the_worker_cannot_write_to_kube_system(payer, release):
     metadata = {"name": "tier-limits", "namespace": "kube-system"}
     quota = json.dumps({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata})
     # RBAC allows this very object anywhere, so only the admission policy stands in the way.
     ran = await release.in_worker("python", "-c", WRITE_AS_WORKER, quota)
     assert "answered 403" in ran.err and "only to customer namespaces" in ran.err
-    assert await ada.world.api.get("/api/v1/namespaces/kube-system/resourcequotas/tier-limits") is None
+    assert await payer.world.api.get("/api/v1/namespaces/kube-system/resourcequotas/tier-limits") is None
 
 
-async def test_an_upgrade_restarts_no_box(ada, release, world):
-    await eventually(lambda: is_ready(ada))
-    box, workers = (await container(ada))["containerID"], await release.pods()
+async def test_an_upgrade_restarts_no_box(payer, release, world):
+    await eventually(lambda: is_ready(payer))
+    box, workers = (await container(payer))["containerID"], await release.pods()
     await release.apply("upgrade", "--set=catalog.default_release=too-small")
     assert await release.pods() - workers
     await world.fleet.check_health()
-    await ada.settled()
-    assert await chat(ada) == REPLY
-    assert (await container(ada))["containerID"] == box
+    await payer.settled()
+    assert await chat(payer) == REPLY
+    assert (await container(payer))["containerID"] == box
 
 
 async def test_a_release_with_too_little_memory_fails_and_says_so(customer, stack):
@@ -188,12 +188,12 @@ async def test_a_release_with_too_little_memory_fails_and_says_so(customer, stac
     await eventually(disks, 1)
 
 
-async def test_an_uninstall_removes_no_box(ada, release):
-    box = (await container(ada))["containerID"]
+async def test_an_uninstall_removes_no_box(payer, release):
+    box = (await container(payer))["containerID"]
     await release.helm("uninstall", NAME, "--wait")
     await eventually(release.pods, set())
-    assert await chat(ada) == REPLY
-    assert (await container(ada))["containerID"] == box
+    assert await chat(payer) == REPLY
+    assert (await container(payer))["containerID"] == box
 
 
 async def test_down_leaves_nothing_of_the_node(stack):
