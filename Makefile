@@ -9,8 +9,8 @@ demo: $(READY)
 
 # Most tests spend their time waiting for the cluster, so more of them run at once than there are cores.
 test: lint
-	$(BIN)/pytest -q -n 4 --ignore=tests/e2e -m "not disruptive"
-	$(BIN)/pytest -q --ignore=tests/e2e -m disruptive
+	$(BIN)/pytest -q -n 4 -m "not disruptive"
+	$(BIN)/pytest -q -m disruptive
 
 # These tests build on one another, and the first waits for the images.
 e2e: $(READY)
