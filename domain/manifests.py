@@ -181,7 +181,8 @@ def _pod_spec(release: Release, target: Target, resources: Object) -> Object:
         "hostname": GATEWAY,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": 30,
+        # The agent finishes the replies that it has begun, and exits at once if there are none.
+        "terminationGracePeriodSeconds": 60,
         "securityContext": {
             "runAsNonRoot": True,
             "runAsUser": release.user,

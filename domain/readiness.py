@@ -80,7 +80,8 @@ def _condition(item: Object, kind: str) -> dict[str, Any]:
 
 
 def observe(rollout: Rollout, deployment: Object | None, pods: Sequence[Object]) -> Observation:
-    pods = [pod for pod in pods if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")]
+    # An evicted pod stays as a record, but one that is being deleted is waited for.
+    pods = [pod for pod in pods if not has_ended(pod) or "deletionTimestamp" in pod["metadata"]]
     for pod in pods:
         if not _wanted(pod, rollout):
             return _stopping(pod)
@@ -100,6 +101,10 @@ def observe(rollout: Rollout, deployment: Object | None, pods: Sequence[Object])
     if seen == DONE and counts != {1}:
         return _seen(first, "the Deployment does not yet count one ready pod")
     return seen
+
+
+def has_ended(pod: Object) -> bool:
+    return pod["status"].get("phase") in ("Succeeded", "Failed")
 
 
 def _wanted(pod: Object, rollout: Rollout) -> bool:
@@ -154,7 +159,7 @@ def observe_pod(pod: Object) -> Observation:
 
 def diagnose(deployment: Object, pods: Sequence[Object]) -> Observation:
     """Why a Deployment has no ready pod."""
-    seen = [observe_pod(pod) for pod in pods if pod["status"].get("phase") not in ("Succeeded", "Failed")]
+    seen = [observe_pod(pod) for pod in pods if not has_ended(pod)]
     # A lost node's pod is soon replaced by one that cannot be scheduled, which is the same trouble.
     seen.sort(key=lambda each: each.cause is not Cause.LOST_NODE)
     return seen[0] if seen else _no_pod(deployment)
@@ -178,7 +183,7 @@ def _observe_container(status: Object, spec: Object) -> Observation:
         return _seen(Phase.SCHEDULING, f"still in the image pull of {spec['image']}, or mounting the volume")
     if waiting:
         return _seen(Phase.SCHEDULING, f"{waiting.get('reason')}: {waiting.get('message', '')}", Cause.POD_REFUSED)
-    return _seen(Phase.STARTING, "the agent runs, but its readiness probe does not pass")
+    return _seen(Phase.STARTING, "the agent is starting; its readiness probe has not passed yet")
 
 
 def observe_deletion(rollout: Rollout, namespace: Object | None) -> Observation:

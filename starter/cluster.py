@@ -1,5 +1,6 @@
 """What people read straight from the cluster."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator
 from uuid import UUID
@@ -11,7 +12,8 @@ from domain.box import namespace_of
 from domain.capacity import Room, rooms
 from domain.catalog import Catalog
 from domain.errors import Refused, redact
-from domain.manifests import GATEWAY
+from domain.manifests import GATEWAY, Object
+from domain.readiness import has_ended, observe_pod
 from starter.client import Fleet
 
 _FOLLOW_SECONDS = 24 * 3600
@@ -27,17 +29,37 @@ async def log_lines(
     fleet: Fleet, api: KubeApi, customer_id: UUID, *, tail: int, follow: bool, previous: bool
 ) -> AsyncIterator[str]:
     """The agent's log, with its tokens masked and nothing that a terminal would act on."""
-    pods_path = f"{namespace_path(namespace_of(customer_id))}/pods"
-    pods = await api.list(pods_path, labelSelector=f"app={GATEWAY}")
-    if not pods:
-        raise Refused(f"the box is {(await fleet.status(customer_id)).status} and has no pod, so it has no log")
-    async with fleet.database.connection() as db:
-        secrets = await tokens.all_of(db, fleet.keys, customer_id)
-    name = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])["metadata"]["name"]
-    query = {"tailLines": tail, "follow": str(follow).lower(), "previous": str(previous).lower()}
-    async with api.open("GET", f"{pods_path}/{name}/log", query=query, timeout=_FOLLOW_SECONDS) as response:
-        async for raw in response.content:
-            yield masked(raw.decode(errors="replace"), [secret.get_secret_value() for secret in secrets])
+    pods_path, shown = f"{namespace_path(namespace_of(customer_id))}/pods", None
+    follow = follow and not previous
+    while True:
+        pods = [pod for pod in await api.list(pods_path, labelSelector=f"app={GATEWAY}") if not has_ended(pod)]
+        box = await fleet.status(customer_id)
+        if not pods and not (follow and box.open_jobs):
+            raise Refused(f"the box is {box.status} and has no pod, so it has no log")
+        pod = max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"], default=None)
+        container = pod and _container_id(pod, previous)
+        if pod and container and container != shown:
+            async with fleet.database.connection() as db:
+                secrets = [each.get_secret_value() for each in await tokens.all_of(db, fleet.keys, customer_id)]
+            query = {"follow": str(follow).lower(), "previous": str(previous).lower()}
+            query |= {} if shown else {"tailLines": str(tail)}
+            path, shown = f"{pods_path}/{pod['metadata']['name']}/log", container
+            async with api.open("GET", path, query=query, timeout=_FOLLOW_SECONDS) as response:
+                async for raw in response.content:
+                    yield masked(raw.decode(errors="replace"), secrets)
+        elif pod and not follow:
+            raise Refused("the agent has not crashed" if previous else f"the agent has no log yet: {observe_pod(pod)}")
+        if not follow:
+            return
+        await asyncio.sleep(1)
+
+
+def _container_id(pod: Object, previous: bool) -> str | None:
+    """Of the container whose log the kubelet would give, if there is one."""
+    status: Object = next(iter(pod["status"].get("containerStatuses", ())), {})
+    crashed = status.get("lastState", {}).get("terminated", {}).get("containerID")
+    current = None if previous or "waiting" in status.get("state", {}) else status.get("containerID")
+    return str(found) if (found := current or crashed) else None
 
 
 def masked(line: str, secrets: list[str]) -> str:

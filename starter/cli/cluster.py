@@ -19,7 +19,9 @@ app = typer.Typer()
 @app.command(rich_help_panel="Fleet")
 def logs(
     who: Who,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the pod stops.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on, through restarts, until the box stops.")
+    ] = False,
     tail: Annotated[int, typer.Option(min=0, help="How many of the latest lines.")] = 1000,
     previous: Annotated[bool, typer.Option("--previous", help="From before the container last crashed.")] = False,
     as_json: Json = False,

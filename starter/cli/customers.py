@@ -1,10 +1,11 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from starter.cli.output import Json, emit
-from starter.cli.session import BotTokenFile, TelegramUsers, read_bot_token, with_fleet
+from starter.cli.session import NO_USERS, BotTokenFile, TelegramUsers, read_bot_token, with_fleet
 
 app = typer.Typer(help="Add customers.", no_args_is_help=True)
 
@@ -24,6 +25,8 @@ def add(
     )
     # JSON either way: the id is what a script wants next.
     emit(True, {"customer_id": with_fleet(lambda fleet: fleet.add_customer(new))}, None)
+    if not telegram_users:
+        print(f"warning: {NO_USERS}", file=sys.stderr)
 
 
 @app.command("import")

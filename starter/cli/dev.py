@@ -69,7 +69,7 @@ def down(directory: Directory = None, as_json: Json = False) -> None:
     """Stop every service. The data stays for the next `up`."""
     stack = stack_in(directory)
     run(stack.down())
-    emit(as_json, {"directory": stack.directory}, f"Nothing is running in {stack.directory}.")
+    emit(as_json, {"directory": stack.directory}, f"The stack in {stack.directory} is stopped.")
 
 
 @app.command()

@@ -1,15 +1,14 @@
 """Commands for deploys and keys."""
 
-from typing import TYPE_CHECKING, Annotated
+import asyncio
+from typing import Annotated
+from uuid import UUID
 
 import typer
 
 from domain.errors import Refused
 from starter.cli.output import Json, emit
-from starter.cli.session import with_fleet
-
-if TYPE_CHECKING:
-    from starter.client import Fleet
+from starter.cli.session import with_customer, with_fleet
 
 app = typer.Typer()
 db = typer.Typer(help="The database's schema.", no_args_is_help=True)
@@ -27,12 +26,13 @@ def replay(
     """Replay live histories against this code, before a deploy."""
     if everyone == (who is not None):
         raise Refused("give either a customer or --all")
+    from adapters.temporal import connect
     from starter.replay import replay_live
 
-    async def run(fleet: "Fleet") -> dict[str, str | None]:
-        return await replay_live((await fleet.workflows()).client, await fleet.resolve(who) if who else None)
+    async def run(customer_id: UUID | None) -> dict[str, str | None]:
+        return await replay_live(await connect(), customer_id)
 
-    results = with_fleet(run)
+    results = with_customer(who, lambda fleet, customer_id: run(customer_id)) if who else asyncio.run(run(None))
     failures = {workflow_id: fault for workflow_id, fault in results.items() if fault}
     lines = [f"{workflow_id}: {fault}" for workflow_id, fault in failures.items()]
     summary = f"replayed {len(results)} workflow(s); {len(failures)} failed"

@@ -6,7 +6,7 @@ import typer
 
 from domain.errors import Refused
 from starter.cli.output import Json, emit, facts, table
-from starter.cli.session import TIERS, Who, with_customer, with_fleet
+from starter.cli.session import NO_USERS, TIERS, Who, with_customer, with_fleet
 
 app = typer.Typer()
 
@@ -15,7 +15,8 @@ app = typer.Typer()
 def status(who: Who, as_json: Json = False) -> None:
     """Show a customer's box."""
     box = with_customer(who, lambda fleet, customer_id: fleet.status(customer_id))
-    emit(as_json, box, None if as_json else facts((name.replace("_", " "), value) for name, value in box))
+    shown = dict(box) | {"telegram_user_ids": box.telegram_user_ids or NO_USERS}
+    emit(as_json, box, None if as_json else facts((name.replace("_", " "), value) for name, value in shown.items()))
 
 
 @app.command("list", rich_help_panel="Fleet")

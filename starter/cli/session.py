@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from starter.client import Fleet
 
 Result = TypeVar("Result")
+NO_USERS = "no Telegram user is allowed, so the agent answers nobody; see `clawctl update --telegram-user`"
 _TOKEN_FILE_BYTES = 4096
 
 

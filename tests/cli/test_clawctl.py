@@ -116,6 +116,17 @@ async def test_capacity_reads_the_cluster_and_logs_explains_a_box_with_no_pod(cu
     starter, pro, team = (await clawctl("capacity", "--json")).json
     assert starter["fits"] >= pro["fits"] > team["fits"] > 0
     assert "is pending and has no pod" in (await clawctl("logs", customer.id)).err
+    await customer.image("slow-pull", seconds=600)
+    await customer.submit("provision", tier="starter")
+    await customer.progress("image pull")
+    assert "no log yet: still in the image pull" in (await clawctl("logs", customer.id)).err
+    assert "has not crashed" in (await clawctl("logs", customer.id, "--previous")).err
+
+
+async def test_a_customer_with_no_allowed_user_is_pointed_out(stack):
+    ran = await clawctl("customer", "add", "--email", f"{uuid4()}@example.com")
+    assert "answers nobody" in ran.err
+    assert "answers nobody" in (await clawctl("status", ran.json["customer_id"])).out
 
 
 def test_log_lines_lose_tokens_and_control_characters():

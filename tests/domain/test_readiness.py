@@ -49,3 +49,6 @@ def test_a_box_is_stopped_only_without_even_a_terminating_pod():
     assert observe(STOPPED, deployment(count=0), [pod(metadata={"deletionTimestamp": "t"})]).phase is Phase.STOPPING
     assert observe(STOPPED, deployment(count=0, observed=1), []).phase is Phase.STOPPING
     assert observe(STOPPED, deployment(count=0), []) == DONE
+    exited, evicted = (pod(metadata=m) | {"status": {"phase": "Failed"}} for m in ({"deletionTimestamp": "t"}, {}))
+    assert observe(STOPPED, deployment(count=0), [exited]).phase is Phase.STOPPING
+    assert observe(STOPPED, deployment(count=0), [evicted]) == DONE

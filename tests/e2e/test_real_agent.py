@@ -1,5 +1,6 @@
 """One customer's life with the real agent. The tests run in order, and the last ones take everything down."""
 
+import asyncio
 import hashlib
 import json
 import time
@@ -117,8 +118,12 @@ async def test_a_changed_model_shows_in_the_next_request_and_the_workspace_stays
 
 
 async def test_the_workspace_survives_a_suspension_and_a_resize_which_grows_it(payer):
+    following = asyncio.create_task(clawctl("logs", payer.email, "--follow"))
+    await asyncio.sleep(2)
     await payer.do("suspend")
-    await eventually(payer.pods, [])
+    assert await payer.pods() == []
+    followed = await following
+    assert "[gateway]" in followed.out and "is suspended" in followed.err
     await payer.do("reactivate")
     assert (await inside(payer, f"cat {NOTE}"), await volume_gibibytes(payer)) == ("kept", 2)
     await payer.do("resize", tier="pro")
