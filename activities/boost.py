@@ -45,9 +45,14 @@ class Boost:
             await asyncio.wait([boosting])
 
     async def _boost_starting_pods(self, work: Work, rollout: Rollout) -> None:
-        async for pod in self._watcher.starting_pods(rollout):
+        # The kubelet looks at a pod once a second, so asking while it makes the container gains that second.
+        async for pod, on_course in self._watcher.starting_pods(rollout):
             try:
-                if cpu_limit(pod) < self._millicores and await self._resizer.available():
+                if not on_course:
+                    # A resize that finds no running container misses the pod's cgroup, which under cgroup v1
+                    # keeps any container from starting.
+                    await self._resizer.restore_pods(rollout.namespace)
+                elif cpu_limit(pod) < self._millicores and await self._resizer.available():
                     await self._raise(work, pod)
             except (Outage, Refused) as error:
                 log.warning("the pod starts at its tier's limit", error=str(error))

@@ -113,11 +113,13 @@ def _wanted(pod: Object, rollout: Rollout) -> bool:
     return rollout.goal is Goal.RUNNING and current and "deletionTimestamp" not in metadata
 
 
-def is_starting(pod: Object, rollout: Rollout) -> bool:
-    """Whether it is the rollout's pod, and its container has started but is not ready."""
-    # Resized while no container runs, a pod keeps its old cgroup limit, and under cgroup v1 can start none.
-    started = any("running" in each.get("state", {}) for each in pod["status"].get("containerStatuses", ()))
-    return started and _wanted(pod, rollout) and observe_pod(pod) != DONE
+def start_is_on_course(pod: Object, rollout: Rollout) -> bool | None:
+    """True while the pod's container is being made or is starting, False once that has gone wrong, else None."""
+    containers = pod["status"].get("containerStatuses")
+    if not containers or not _wanted(pod, rollout) or observe_pod(pod) == DONE:
+        return None
+    state = containers[0].get("state", {})
+    return "running" in state or state.get("waiting", {}).get("reason") == "ContainerCreating"
 
 
 def _on_lost_node(pod: Object) -> bool:

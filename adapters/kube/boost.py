@@ -29,15 +29,17 @@ class Resizer:
         await self._resize(pod, millicores)
 
     async def lower_limit(self, quota: Object) -> None:
+        await self.restore_pods(quota["metadata"]["namespace"])
+        await self._api.apply(quota)
+
+    async def restore_pods(self, namespace: str) -> None:
         """Each pod goes back to its template's limit. One from an older template is about to go anyway."""
-        namespace = quota["metadata"]["namespace"]
         deployment = await self._api.get(deployment_path(namespace))
         for pod in await self._api.list(f"{namespace_path(namespace)}/pods", labelSelector=GATEWAY_SELECTOR):
             template = deployment["spec"]["template"] if deployment else pod
             same = _hash(template) == _hash(pod) and "deletionTimestamp" not in pod["metadata"]
             if same and cpu_limit(pod) > cpu_limit(template):
                 await self._resize(pod, cpu_limit(template))
-        await self._api.apply(quota)
 
     # Admission goes by the quota's status, which its controller updates a moment after the spec.
     @retry(retry=retry_if_exception(_quota_lags), wait=wait_fixed(0.05), stop=stop_after_delay(3), reraise=True)

@@ -10,7 +10,7 @@ from adapters.kube.boxes import deployment_path, namespace_path
 from adapters.kube.mirror import Mirror
 from domain.box import Goal
 from domain.manifests import GATEWAY, GATEWAY_SELECTOR, MANAGED_BY, MANAGER, Object
-from domain.readiness import DONE, Observation, Phase, Rollout, is_starting, observe, observe_deletion
+from domain.readiness import DONE, Observation, Phase, Rollout, observe, observe_deletion, start_is_on_course
 
 _METADATA = ("name", "namespace", "uid", "annotations", "deletionTimestamp", "finalizers")
 # After the API server comes back, the controllers need this long to reconnect and catch up.
@@ -81,14 +81,16 @@ class Watcher:
                     await self._change(rollout.namespace, seconds)
         return seen
 
-    async def starting_pods(self, rollout: Rollout) -> AsyncIterator[Object]:
-        """Each once, for ever."""
+    async def starting_pods(self, rollout: Rollout) -> AsyncIterator[tuple[Object, bool]]:
+        """For ever: each pod once when its start is on course, and once when it has gone wrong."""
         seen = set()
         while True:
-            fresh = [pod for pod in self._pods.within(rollout.namespace) if pod["metadata"]["uid"] not in seen]
-            if pod := next((pod for pod in fresh if is_starting(pod, rollout)), None):
-                seen.add(pod["metadata"]["uid"])
-                yield pod
+            for pod in self._pods.within(rollout.namespace):
+                on_course = start_is_on_course(pod, rollout)
+                if on_course is not None and (pod["metadata"]["uid"], on_course) not in seen:
+                    seen.add((pod["metadata"]["uid"], on_course))
+                    yield pod, on_course
+                    break
             else:
                 await self._change(rollout.namespace, None)
 

@@ -70,3 +70,11 @@ async def test_where_the_resize_is_refused_the_box_starts_at_its_tiers_limit(wor
     await active.do("restart")
     assert (await active.cpu_limits())[0] == "500m"
     await active.assert_is("active")
+
+
+async def test_the_limit_is_raised_during_the_pull_and_taken_back_if_that_fails(customer):
+    await customer.image("slow-pull", seconds=600)
+    await customer.submit("provision", tier="starter")
+    await eventually(customer.cpu_limits, RAISED)
+    await customer.image("pull-error")
+    await eventually(customer.cpu_limits, ["500m", "2"])
