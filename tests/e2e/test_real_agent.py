@@ -62,7 +62,11 @@ async def volume_gibibytes(customer):
 
 
 async def test_the_cpu_limit_is_raised_for_the_start_and_lowered_without_a_restart(payer):
+    async def container_runs():
+        return "running" in (await payer.pods())[0]["status"]["containerStatuses"][0]["state"]
+
     await eventually(payer.cpu_limits, ["2", "2"])
+    await eventually(container_runs)
     await eventually(lambda: enforced_cpus(payer), 2)
     await eventually(payer.status, "active")
     await eventually(payer.cpu_limits, ["500m", "500m"])
