@@ -1,5 +1,6 @@
 """etcd and the Kubernetes control plane."""
 
+from devstack import audit
 from devstack.home import Home
 from devstack.ports import HOST
 from devstack.real.addresses import SERVICE_RANGE
@@ -41,7 +42,7 @@ def _serving(home: Home, name: str) -> dict[str, object]:
 
 def _client(home: Home) -> dict[str, object]:
     return {
-        "kubeconfig": home.kubeconfig,
+        "kubeconfig": home.system_kubeconfig,
         "leader-elect": "false",
         "kube-api-qps": 500,
         "kube-api-burst": 500,
@@ -70,7 +71,7 @@ def _apiserver(home: Home) -> list[str]:
         # Otherwise open watches hold a shutdown for a minute.
         "shutdown-watch-termination-grace-period": "1s",
     }
-    return [home.program("kube-apiserver"), *flags(_serving(home, "apiserver") | options)]
+    return [home.program("kube-apiserver"), *flags(_serving(home, "apiserver") | audit.options(home) | options)]
 
 
 def _controller_manager(home: Home) -> list[str]:
@@ -109,6 +110,7 @@ APISERVER = Service(
     needs=("etcd",),
     restarts=("controller-manager", "scheduler"),
     env=lambda _: GO_ENV,
+    prepare=audit.write_policy,
 )
 CONTROLLER_MANAGER = Service(
     "controller-manager",

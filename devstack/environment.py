@@ -11,6 +11,7 @@ _PROXIES = frozenset({"http_proxy", "https_proxy", "all_proxy", "grpc_proxy"})
 
 
 def exports(home: Home, ambient: Mapping[str, str]) -> dict[str, str]:
+    redis = home.address("redis")
     path = [entry for entry in ambient.get("PATH", os.defpath).split(os.pathsep) if entry != str(home.tools)]
     variables = {
         "CLAW_DEV_DIR": str(home.root),
@@ -33,6 +34,8 @@ def exports(home: Home, ambient: Mapping[str, str]) -> dict[str, str]:
         "CLAW_MAIL_FROM": "OpenClaw <agents@example.com>",
         "CLAW_MAILPIT_URL": home.url("mailpit"),
         "CLAW_OPS_WEBHOOK_URL": home.url("ops-chat") + "/webhook",
+        "CLAW_REDIS_URL": f"redis://default:{home.redis_password.read_text()}@{redis}/0",
+        "CLAW_TARGET_CREDENTIALS": str(home.target_credentials),
         "PATH": os.pathsep.join([str(home.tools), *path]),
     }
     if any(name.lower() in _PROXIES for name in ambient):

@@ -16,6 +16,9 @@ from devstack.processes import Daemon
 from domain.errors import Refused
 
 DATABASE = "openclaw"
+# The Kubernetes user of the control plane and the node.
+SYSTEM_USER = "local-stack"
+_SCHEMES = {"postgres": "postgresql", "redis": "redis"}
 _TOOLS = ("kubectl", "psql", "temporal")
 _SERVED_OVER_TLS = frozenset({"etcd", "etcd-peer", "apiserver", "controller-manager", "scheduler", "kubelet"})
 _STAND_IN_CATALOG = """\
@@ -46,28 +49,43 @@ class Home:
         self.encryption_keys = self.credentials / "encryption-keys"
         self.postgres_password = self.credentials / "postgres-password"
         self.proxy_key = self.credentials / "token-proxy-key"
+        self.redis_password = self.credentials / "redis-password"
         self.service_account_key = self.credentials / "service-account.key"
         self.stripe_key = self.credentials / "stripe-api-key"
         self.stripe_webhook_secret = self.credentials / "stripe-webhook-secret"
+        self.system_kubeconfig = self.credentials / "system-kubeconfig"
+        self.system_token = self.credentials / "system-token"
         self.tls_key = self.credentials / "tls.key"
+        self.target_credentials = root / "target-credentials"
+        self.fleet_key = self.target_credentials / "fleet"
         self._ports = root / "ports.json"
         self._programs = root / "programs"
 
     def create(self) -> None:
-        for directory in (self.root, self.data, self.logs, self.run, self.tools, self.credentials):
+        for directory in (
+            self.root,
+            self.data,
+            self.logs,
+            self.run,
+            self.tools,
+            self.credentials,
+            self.target_credentials,
+        ):
             directory.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def furnish(self, programs: Path, catalog: str | None = None) -> None:
         """Write whatever is missing. Credentials and the catalog are never replaced."""
         once: dict[Path, Callable[[], str]] = {
             self.api_token: secrets.token_hex,
-            self.api_users: lambda: f"{self.api_token.read_text()},admin,admin,system:masters\n",
+            self.system_token: secrets.token_hex,
             self.tls_key: new_private_key,
             self.certificate: lambda: self_signed(self.tls_key.read_text()),
             self.service_account_key: new_private_key,
             self.encryption_keys: lambda: Fernet.generate_key().decode(),
             self.postgres_password: secrets.token_hex,
             self.proxy_key: secrets.token_hex,
+            self.redis_password: secrets.token_hex,
+            self.fleet_key: secrets.token_hex,
             self.stripe_key: lambda: f"sk_test_{secrets.token_hex()}",
             self.stripe_webhook_secret: lambda: f"whsec_{secrets.token_hex()}",
             self.catalog: lambda: catalog or _STAND_IN_CATALOG,
@@ -76,6 +94,9 @@ class Home:
         for path, content in once.items():
             if not path.exists():
                 write_private(path, content())
+        users = {"admin": self.api_token, SYSTEM_USER: self.system_token}
+        rows = (f"{token.read_text()},{user},{user},system:masters\n" for user, token in users.items())
+        write_private(self.api_users, "".join(rows))
         _link(self._programs, programs)
         for tool in _TOOLS:
             self.link_tool(programs / tool)
@@ -101,7 +122,8 @@ class Home:
         return dict(json.loads(self._ports.read_text()))
 
     def assign_ports(self, ports: Mapping[str, int]) -> None:
-        write_private(self.kubeconfig, self._render_kubeconfig(ports["apiserver"]))
+        for path, token in ((self.kubeconfig, self.api_token), (self.system_kubeconfig, self.system_token)):
+            write_private(path, self._render_kubeconfig(ports["apiserver"], token.read_text()))
         write_private(self._ports, json.dumps(ports, indent=2))
 
     def port(self, name: str) -> int:
@@ -117,7 +139,7 @@ class Home:
         return f"{HOST}:{self.port(name)}"
 
     def url(self, name: str) -> str:
-        scheme = "postgresql" if name == "postgres" else "https" if name in _SERVED_OVER_TLS else "http"
+        scheme = "https" if name in _SERVED_OVER_TLS else _SCHEMES.get(name, "http")
         return f"{scheme}://{self.address(name)}"
 
     def database_url(self, database: str = DATABASE) -> str:
@@ -133,7 +155,7 @@ class Home:
         context.load_cert_chain(self.certificate, self.tls_key)
         return context
 
-    def _render_kubeconfig(self, port: int) -> str:
+    def _render_kubeconfig(self, port: int, token: str) -> str:
         name = "openclaw-local"
         cluster = {"server": f"https://{HOST}:{port}", "certificate-authority": str(self.certificate)}
         return yaml.safe_dump(
@@ -141,7 +163,7 @@ class Home:
                 "apiVersion": "v1",
                 "kind": "Config",
                 "clusters": [{"name": name, "cluster": cluster}],
-                "users": [{"name": name, "user": {"token": self.api_token.read_text()}}],
+                "users": [{"name": name, "user": {"token": token}}],
                 "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
                 "current-context": name,
             }

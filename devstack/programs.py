@@ -23,6 +23,7 @@ PINS = (
     "temporalio-cli==1.7.0",
 )
 REAL_NODE_PINS = ("cni-plugins==1.3.0", "coredns==1.8.4", "kubernetes-helm==4.2.0")
+REDIS_PINS = ("redis-server==8.8.0",)
 NODEJS_PINS = ("nodejs==24.16.0",)
 
 

@@ -23,6 +23,8 @@ class Service:
     needs: tuple[str, ...] = ()
     # Clients that back off for up to a minute while this service is away; they restart when it returns.
     restarts: tuple[str, ...] = ()
+    # Started only by name, never by `up`.
+    optional: bool = False
     has_port: bool = True
     extra_ports: tuple[str, ...] = ()
     env: Callable[[Home], Mapping[str, str]] = lambda home: {}

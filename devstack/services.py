@@ -6,6 +6,7 @@ from devstack.mailpit import MAILPIT
 from devstack.ports import HOST
 from devstack.postgres import POSTGRES
 from devstack.real import services as real
+from devstack.redis import REDIS
 from devstack.service import Service, answers, python_module
 from devstack.temporal import TEMPORAL
 
@@ -14,8 +15,8 @@ def _serving(home: Home, name: str) -> dict[str, str]:
     return {"CLAW_HTTP_HOST": HOST, "CLAW_HTTP_PORT": str(home.port(name)), "CLAW_LOG_FORMAT": "json"}
 
 
-def _stand_in(name: str, module: str) -> Service:
-    return Service(name, lambda home: python_module(module, home.root), answers(name, "/healthz"))
+def _stand_in(name: str, module: str, optional: bool = False) -> Service:
+    return Service(name, lambda home: python_module(module, home.root), answers(name, "/healthz"), optional=optional)
 
 
 NODE = Service(
@@ -40,15 +41,19 @@ BILLING = Service(
     needs=("postgres", "temporal"),
     env=lambda home: _serving(home, "billing"),
 )
+BRIDGE = Service(
+    "bridge",
+    lambda _: python_module("starter.cli", "serve", "bridge"),
+    answers("bridge", "/readyz"),
+    needs=("postgres", "temporal", "redis"),
+    optional=True,
+    env=lambda home: _serving(home, "bridge"),
+)
 
-SERVICES = {
+CLUSTER = {service.name: service for service in (ETCD, APISERVER, CONTROLLER_MANAGER, SCHEDULER, NODE)}
+SERVICES = CLUSTER | {
     service.name: service
     for service in (
-        ETCD,
-        APISERVER,
-        CONTROLLER_MANAGER,
-        SCHEDULER,
-        NODE,
         POSTGRES,
         TEMPORAL,
         MAILPIT,
@@ -58,6 +63,9 @@ SERVICES = {
         _stand_in("telegram", "devstack.telegram"),
         WORKER,
         BILLING,
+        _stand_in("fleet-api", "devstack.fleet_api", optional=True),
+        REDIS,
+        BRIDGE,
     )
 }
 WITH_REAL_NODE = SERVICES | {service.name: service for service in real.SERVICES}

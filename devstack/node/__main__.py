@@ -13,6 +13,7 @@ from adapters.kube.mirror import Mirror
 from devstack.home import Home
 from devstack.internal_key import require_key
 from devstack.node.images import ImageFault, ImageRules
+from devstack.node.placeholders import PLACEHOLDERS
 from devstack.node.pods import Pods
 from devstack.node.registration import keep_reporting, report_ready
 from devstack.node.volumes import EmptyDisks, Volumes
@@ -34,10 +35,12 @@ def _control_routes(key: str, pods: Pods, rules: ImageRules, mirrors: Sequence[M
 
 
 async def _run(home: Home) -> None:
-    async with KubeApi.connect(home.kubeconfig) as api, asyncio.TaskGroup() as tasks:
+    async with KubeApi.connect(home.system_kubeconfig) as api, asyncio.TaskGroup() as tasks:
         volumes = Volumes(api, EmptyDisks())
         await api.apply(volumes.storage_class)
         await report_ready(api)
+        for item in PLACEHOLDERS:
+            await api.apply(item)
         rules = ImageRules(home.data / "image-rules.json")
         pods = Pods(api, rules)
         mirrors = (pods.mirror, volumes.claims, volumes.volumes)

@@ -13,6 +13,8 @@ from devstack.home import write_private
 from domain.errors import Refused
 
 Pod = dict[str, Any]
+# No rule applies to it, so that a rule for `*` breaks only the product's pods.
+PLACEHOLDER_IMAGE = "placeholder"
 
 
 class Behaviour(StrEnum):
@@ -23,9 +25,10 @@ class Behaviour(StrEnum):
     PULL_ERROR = "pull-error"
     CRASH = "crash"
     OOM = "oom"
+    DIES = "dies"
 
 
-_TIMED = frozenset({Behaviour.SLOW_PULL, Behaviour.SLOW_START, Behaviour.SLOW_STOP})
+_TIMED = frozenset({Behaviour.SLOW_PULL, Behaviour.SLOW_START, Behaviour.SLOW_STOP, Behaviour.DIES})
 
 
 class ImageFault(BaseModel):
@@ -57,7 +60,8 @@ class ImageFault(BaseModel):
     def matches(self, pod: Pod) -> bool:
         if self.customer and pod["metadata"]["namespace"] != f"customer-{self.customer}":
             return False
-        return any(fnmatchcase(container["image"], self.image) for container in pod["spec"]["containers"])
+        images = {container["image"] for container in pod["spec"]["containers"]} - {PLACEHOLDER_IMAGE}
+        return any(fnmatchcase(image, self.image) for image in images)
 
     def replaces(self, other: Self) -> bool:
         if self.behaviour is Behaviour.OK:

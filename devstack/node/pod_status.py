@@ -50,6 +50,10 @@ def next_stage(stage: Stage, fault: ImageFault | None, waited: float) -> tuple[S
             return Stage.CRASHED, None
         case Behaviour.OOM:
             return Stage.OUT_OF_MEMORY, None
+        case Behaviour.DIES if stage is Stage.CRASHED or (stage is Stage.READY and left <= 0):
+            return Stage.CRASHED, None
+        case Behaviour.DIES:
+            return Stage.READY, max(left, 0)
         case Behaviour.PULL_ERROR if stage in _NOT_CREATED:
             return Stage.PULL_FAILED, None
         case Behaviour.SLOW_PULL if stage in _NOT_CREATED and left > 0:

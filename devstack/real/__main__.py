@@ -44,7 +44,7 @@ def _objects() -> Iterator[Object]:
 
 
 async def _run(home: Home) -> None:
-    async with KubeApi.connect(home.kubeconfig) as api, asyncio.TaskGroup() as tasks:
+    async with KubeApi.connect(home.system_kubeconfig) as api, asyncio.TaskGroup() as tasks:
         disks = LoopDisks(home)
         await disks.mount_all()
         volumes = Volumes(api, disks)

@@ -116,7 +116,7 @@ def _kubelet(home: Home) -> list[str]:
     }
     options = {
         "config": _written(home, "kubelet.json", json.dumps(configuration)),
-        "kubeconfig": home.kubeconfig,
+        "kubeconfig": home.system_kubeconfig,
         "hostname-override": NODE_NAME,
         "node-ip": NODE_ADDRESS,
     }
@@ -125,7 +125,7 @@ def _kubelet(home: Home) -> list[str]:
 
 def _kube_proxy(home: Home) -> list[str]:
     options = {
-        "kubeconfig": home.kubeconfig,
+        "kubeconfig": home.system_kubeconfig,
         "hostname-override": NODE_NAME,
         "bind-address": NODE_ADDRESS,
         "proxy-mode": "nftables",
@@ -140,7 +140,7 @@ def _kube_proxy(home: Home) -> list[str]:
 async def _prepare_dns(home: Home, _: Mapping[str, str]) -> None:
     home.link_tool(await install_programs(REAL_NODE_PINS) / "coredns")
     # No forwarder, so that names outside the cluster fail at once.
-    zone = f'kubernetes cluster.local {{\nkubeconfig "{home.kubeconfig}" openclaw-local\n}}'
+    zone = f'kubernetes cluster.local {{\nkubeconfig "{home.system_kubeconfig}" openclaw-local\n}}'
     _written(home, "Corefile", f"cluster.local:{DNS_PORT} {{\nbind {NODE_ADDRESS}\nerrors\n{zone}\n}}\n")
 
 

@@ -19,7 +19,7 @@ Name = Annotated[
     str,
     typer.Argument(
         metavar="NAME",
-        help="A service that `clawctl dev status` lists, such as worker, billing, stripe, mailpit or ops-chat.",
+        help="A service that `clawctl dev status` lists, or one of second-cluster, fleet-api, redis and bridge.",
     ),
 ]
 
@@ -109,10 +109,12 @@ def image(
         str,
         typer.Argument(
             metavar="BEHAVIOUR",
-            help="slow-pull, slow-start, slow-stop, pull-error, crash, oom, or ok to clear.",
+            help="slow-pull, slow-start, slow-stop, pull-error, crash, oom, dies, or ok to clear.",
         ),
     ],
-    seconds: Annotated[float | None, typer.Option(help="How long a slow behaviour takes.")] = None,
+    seconds: Annotated[
+        float | None, typer.Option(help="How long a slow behaviour takes, or a pod that dies lives.")
+    ] = None,
     customer: Annotated[str | None, typer.Option(metavar="ID", help="Only this customer's pods.")] = None,
     pods: Annotated[int | None, typer.Option(metavar="N", help="Only the next N new pods.")] = None,
     directory: Directory = None,

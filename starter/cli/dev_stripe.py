@@ -71,28 +71,25 @@ def change(
     _act(who, directory, True, lambda stripe, id_: stripe.change(id_, tier, subscription=subscription, deliver=webhook))
 
 
-@app.command()
-def fail(
-    who: Who,
-    subscription: Subscription = None,
-    webhook: Webhook = True,
-    directory: Directory = None,
-    as_json: Json = False,
-) -> None:
-    """Fail one attempt at the open invoice, or else at a renewal that starts now."""
-    _act(who, directory, as_json, lambda stripe, id_: stripe.fail(id_, subscription=subscription, deliver=webhook))
+def _add_invoice_command(name: Literal["fail", "pay"], summary: str) -> None:
+    @app.command(name, help=summary)
+    def command(
+        who: Who,
+        subscription: Subscription = None,
+        webhook: Webhook = True,
+        directory: Directory = None,
+        as_json: Json = False,
+    ) -> None:
+        _act(
+            who,
+            directory,
+            as_json,
+            lambda stripe, id_: getattr(stripe, name)(id_, subscription=subscription, deliver=webhook),
+        )
 
 
-@app.command()
-def pay(
-    who: Who,
-    subscription: Subscription = None,
-    webhook: Webhook = True,
-    directory: Directory = None,
-    as_json: Json = False,
-) -> None:
-    """Pay the open invoice, or else a renewal that starts now."""
-    _act(who, directory, as_json, lambda stripe, id_: stripe.pay(id_, subscription=subscription, deliver=webhook))
+_add_invoice_command("fail", "Fail one attempt at the open invoice, or else at a renewal that starts now.")
+_add_invoice_command("pay", "Pay the open invoice, or else a renewal that starts now.")
 
 
 @app.command()

@@ -3,6 +3,7 @@ from uuid import uuid4
 import pytest
 
 from devstack.node.images import ImageFault, ImageRules
+from devstack.node.placeholders import PLACEHOLDERS
 from devstack.node.pod_status import Stage, next_stage, render_status, reports
 from domain.errors import Refused
 
@@ -58,6 +59,18 @@ def test_a_slow_start_ends_by_itself():
     assert next_stage(Stage.STARTING, slow, waited=5) == (Stage.READY, None)
 
 
+def test_a_pod_that_dies_is_ready_first_and_stays_down():
+    dies = fault("dies", seconds=5)
+    assert next_stage(Stage.NEW, dies, waited=2) == (Stage.READY, 3)
+    assert next_stage(Stage.NEW, dies, waited=9) == (Stage.READY, 0)
+    assert next_stage(Stage.READY, dies, waited=5) == (Stage.CRASHED, None)
+    assert next_stage(Stage.CRASHED, dies, waited=4.5) == (Stage.CRASHED, None)
+
+
+def test_no_rule_touches_a_placeholder():
+    assert [fault("crash").matches(item) for item in PLACEHOLDERS if item["kind"] == "Pod"] == [False, False]
+
+
 @pytest.mark.parametrize("stage", [stage for stage in Stage if stage is not Stage.NEW])
 def test_a_restarted_node_reads_back_the_stage_that_it_reported(stage):
     subject = pod()
@@ -70,6 +83,7 @@ def test_a_restarted_node_reads_back_the_stage_that_it_reported(stage):
     [
         ("explode", {}, "bad behaviour"),
         ("slow-pull", {}, "needs --seconds"),
+        ("dies", {}, "needs --seconds"),
         ("crash", {"seconds": 3}, "takes no --seconds"),
         ("crash", {"pods": 0}, "bad pods"),
         ("crash", {"customer": "bob"}, "bad customer"),

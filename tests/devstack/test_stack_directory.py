@@ -12,7 +12,8 @@ from domain.errors import Refused
 
 def test_credentials_are_private_and_outlast_a_second_up(home, tmp_path):
     home.catalog.write_text("edited")
-    before = {path: path.read_text() for path in (*home.credentials.iterdir(), home.kubeconfig, home.catalog)}
+    paths = (*home.credentials.iterdir(), home.fleet_key, home.kubeconfig, home.catalog)
+    before = {path: path.read_text() for path in paths}
 
     home.furnish(tmp_path / "programs")
 
@@ -52,8 +53,8 @@ async def test_a_reused_pid_is_never_signalled(tmp_path):
 
 async def test_mistakes_are_named(tmp_path):
     stack = Stack(tmp_path / "absent")
-    with pytest.raises(Refused, match="no service named 'redis'"):
-        await stack.kill("redis")
+    with pytest.raises(Refused, match="no service named 'mysql'"):
+        await stack.kill("mysql")
     with pytest.raises(Refused, match="there is no local stack"):
         stack.env()
     await stack.down()
