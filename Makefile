@@ -2,15 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test e2e lint bench bench-reply constraints
+.PHONY: demo test drills e2e lint bench bench-reply constraints
 
 demo: $(READY)
 	$(BIN)/clawctl demo
 
 # Most tests spend their time waiting for the cluster, so more of them run at once than there are cores.
 test: lint
-	$(BIN)/pytest -q -n 4 -m "not disruptive"
+	$(BIN)/pytest -q -n 4 --dist loadgroup -m "not disruptive"
 	$(BIN)/pytest -q -m disruptive
+
+# Each takes a whole fleet through something, so they are slow, and run in order.
+drills: $(READY)
+	$(BIN)/pytest -v --timeout=900 tests/drills
 
 # These tests build on one another, and the first waits for the images.
 e2e: $(READY)

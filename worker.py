@@ -22,23 +22,23 @@ from activities.notices import Notices
 from activities.outcomes import Outcomes
 from activities.recovery import Recovery
 from activities.reporting import Reporter
+from activities.rollouts import Rollouts
 from adapters import temporal
 from adapters.catalog_file import read_catalog
 from adapters.keyring import KeyRing
-from adapters.kube.api import KubeApi
-from adapters.kube.boost import Resizer
-from adapters.kube.boxes import Boxes
-from adapters.kube.watcher import Watcher
 from adapters.mail import Mailer, Templates
+from adapters.postgres import catalogs
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
 from adapters.probes import answers, serve_http
 from adapters.process import run_server
-from adapters.schedules import ensure_schedules
+from adapters.schedules import ensure_schedules, lacks_schedules
 from adapters.settings import WorkerSettings, optional_secret, secret
 from adapters.stripe import Stripe
+from adapters.targets import Targets
 from adapters.telemetry import Metrics
 from adapters.token_proxy import TokenProxy
+from domain.catalog import Catalog
 from domain.errors import Outage, Refused
 from domain.names import TASK_QUEUE
 from workflows.runner import WORKFLOWS, sandbox
@@ -51,21 +51,18 @@ class _Adapters:
     database: Database
     proxy: TokenProxy
     stripe: Stripe
-    api: KubeApi
-    watcher: Watcher
+    targets: Targets
     workflows: temporal.Workflows
 
 
 async def _open(stack: AsyncExitStack, settings: WorkerSettings) -> _Adapters:
     """Nothing is connected to yet, so an outage does not hide a bad setting."""
     enter, stripe_key = stack.enter_async_context, optional_secret("CLAW_STRIPE_API_KEY")
-    api = await enter(KubeApi.connect())
     return _Adapters(
         await enter(Database.open(secret("DATABASE_URL"), settings.database_connections)),
         await enter(TokenProxy.connect(str(settings.token_proxy_url), secret("CLAW_TOKEN_PROXY_KEY"))),
         await enter(Stripe.connect(stripe_key, str(settings.stripe_url), settings.stripe_requests_per_second)),
-        api,
-        Watcher(api),
+        await enter(Targets.open(watching=True)),
         temporal.Workflows(await temporal.connect(lazy=True)),
     )
 
@@ -86,16 +83,17 @@ def _notices(database: Database, settings: WorkerSettings, report: Reporter) -> 
 def _activities(
     to: _Adapters, settings: WorkerSettings, recovery: Recovery, report: Reporter
 ) -> list[Callable[..., Any]]:
-    catalog, keys = read_catalog(settings.catalog), KeyRing()
+    keys = KeyRing()
     keys.check()
-    jobs = Jobs(to.database, catalog, settings.by_phase(), recovery, report)
-    boost = Boost(to.database, catalog, Resizer(to.api), to.watcher, settings.start_cpu)
-    converge = Converge(to.database, keys, catalog, to.proxy, Boxes(to.api), to.watcher, boost, report)
-    billing = Billing(to.database, to.stripe, to.workflows, catalog, settings, report)
-    health = Health(to.database, to.api, to.workflows, settings, report)
+    jobs = Jobs(to.database, settings.by_phase(), recovery, report)
+    boost = Boost(to.database, to.targets, settings.start_cpu)
+    converge = Converge(to.database, keys, to.proxy, to.targets, boost, report)
+    billing = Billing(to.database, to.stripe, to.workflows, settings, report)
+    health = Health(to.database, to.targets, to.workflows, settings, report)
     return [
         *(jobs.take_turn, jobs.record_signals, converge.apply, converge.wait, boost.lower_cpu),
-        Outcomes(to.database, catalog, timedelta(seconds=settings.warm_seconds), report).finish,
+        Outcomes(to.database, timedelta(seconds=settings.warm_seconds), report).finish,
+        Rollouts(to.database, to.targets, to.workflows, report).run_wave,
         *(billing.review_billing, billing.compare_with_stripe, health.sweep, health.resolve_incidents),
         _notices(to.database, settings, report).send_notices,
     ]
@@ -105,12 +103,31 @@ def _log_wait(attempt: RetryCallState) -> None:
     log.warning("waiting to start", error=str(attempt.outcome and attempt.outcome.exception()))
 
 
-@retry(retry=retry_if_exception_type(Outage), wait=wait_exponential(0.2, max=5), before_sleep=_log_wait)
-async def _prepare(to: _Adapters, settings: WorkerSettings, recovery: Recovery) -> Client:
-    """Returns a client for the worker, which cannot use a lazy one."""
-    await asyncio.to_thread(migrate, secret("DATABASE_URL"))
+async def _furnish_temporal(to: _Adapters, settings: WorkerSettings) -> None:
     await temporal.require_search_attributes(to.workflows.client)
     await ensure_schedules(to.workflows.client, settings, billing=to.stripe.configured)
+
+
+async def _open_catalog(to: _Adapters, file: Catalog | None) -> None:
+    async with to.database.transaction() as db:
+        if file:
+            await catalogs.publish_file(db, file)
+        latest = await catalogs.newest(db)
+    if latest is None:
+        raise Outage(catalogs.NONE_YET)
+    for name in latest.targets:
+        try:
+            await to.targets.get(latest, name)
+        except Outage as error:
+            log.warning("a target cannot be used yet", error=str(error))
+
+
+@retry(retry=retry_if_exception_type(Outage), wait=wait_exponential(0.2, max=5), before_sleep=_log_wait)
+async def _prepare(to: _Adapters, settings: WorkerSettings, file: Catalog | None, recovery: Recovery) -> Client:
+    """Returns a client for the worker, which cannot use a lazy one."""
+    await asyncio.to_thread(migrate, secret("DATABASE_URL"))
+    await _open_catalog(to, file)
+    await _furnish_temporal(to, settings)
     # Before any new run starts, so that signals left in terminated runs keep their place in line.
     await recovery.revive_workflows()
     return await temporal.connect()
@@ -124,18 +141,23 @@ async def serve(settings: WorkerSettings) -> None:
         polling = worker is not None and worker.is_running
         return {
             "postgres": await answers(to.database.ping()),
-            "kubernetes": to.watcher.synced,
+            "targets": to.targets.in_sight,
             "temporal": polling and await answers(to.workflows.client.service_client.check_health()),
         }
 
+    async def refurnish_temporal() -> None:
+        # Its database may have been lost under a running worker.
+        if await lacks_schedules(to.workflows.client):
+            await _furnish_temporal(to, settings)
+
+    file = read_catalog(settings.catalog) if settings.catalog else None
     async with AsyncExitStack() as stack:
         to, metrics = await _open(stack, settings), Metrics()
         recovery, report = Recovery(to.database, to.workflows, to.proxy), Reporter(metrics)
         activities = _activities(to, settings, recovery, report)
-        stack.callback(asyncio.create_task(to.watcher.run()).cancel)
         await stack.enter_async_context(serve_http(settings, metrics, checks))
-        client = await _prepare(to, settings, recovery)
-        stack.callback(asyncio.create_task(recovery.run()).cancel)
+        client = await _prepare(to, settings, file, recovery)
+        stack.callback(asyncio.create_task(recovery.run(refurnish_temporal)).cancel)
         worker = Worker(
             client,
             task_queue=TASK_QUEUE,

@@ -17,7 +17,6 @@ from adapters.settings import BillingSettings
 from adapters.stripe import Stripe
 from adapters.temporal import Workflows
 from domain.billing import Decision, decide
-from domain.catalog import Catalog
 from domain.errors import Outage, Refused
 from domain.fleet_work import LISTED, Comparison, ComparisonReport
 from domain.lifecycle import Order
@@ -36,12 +35,11 @@ class Billing:
         database: Database,
         stripe: Stripe,
         workflows: Workflows,
-        catalog: Catalog,
         settings: BillingSettings,
         report: Reporter,
     ) -> None:
         self._database, self._stripe, self._workflows = database, stripe, workflows
-        self._catalog, self._settings, self._report = catalog, settings, report
+        self._settings, self._report = settings, report
 
     @activity.defn
     async def review_billing(self, moment: Moment) -> bool:
@@ -83,7 +81,7 @@ class Billing:
         customer_id = state.box.customer_id
         await billing.remember(db, customer_id, decision.funding)
         if decision.funding.plan:
-            await entitlements.follow(db, state.box, decision.funding.plan, self._catalog)
+            await entitlements.follow(db, state.box, decision.funding.plan, state.catalog)
         for command in decision.commands:
             await jobs.add(db, customer_id, Order(command=command, by_hand=False), "billing", arrived=True)
         for notice in decision.notices:
@@ -147,8 +145,9 @@ class Billing:
         """Who differs, and how; how many boxes that puts at risk; and how many boxes are funded."""
         differing, at_risk, funded, now = {}, 0, 0, datetime.now(UTC)
         async with self._database.connection() as db:
-            for customer_id in {*owned, *await billing.funded(db)}:
-                state, found = await boxes.load(db, customer_id), owned.get(customer_id, [])
+            for state in await boxes.load_many(db, list({*owned, *await billing.funded(db)})):
+                customer_id = state.box.customer_id
+                found = owned.get(customer_id, [])
                 decision = decide(state.box, state.funding, found, self._settings.policy(), now)
                 if decision.commands or decision.doubts or decision.funding != state.funding:
                     differing[customer_id] = decision.summary()

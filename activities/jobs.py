@@ -1,21 +1,19 @@
 """The steps that record commands and begin jobs. Each is one transaction."""
 
 from datetime import UTC, datetime, timedelta
-from uuid import uuid4
 
 from temporalio import activity
 
 from activities.outcomes import end_job, save_and_tell
 from activities.recovery import Recovery
 from activities.reporting import Reporter
-from adapters.postgres import billing, boxes, entitlements, jobs, tokens
+from adapters.postgres import billing, boxes, entitlements, jobs, pauses, tokens
 from adapters.postgres.boxes import State
 from adapters.postgres.database import Connection, Database, all_or_refused
 from adapters.postgres.jobs import Ended, OpenJob
 from domain import lifecycle
 from domain.billing import after_a_person
-from domain.box import Box, BoxStatus
-from domain.catalog import Catalog
+from domain.box import Box, BoxStatus, Goal, Hold
 from domain.commands import Kind
 from domain.errors import Refused
 from domain.readiness import Phase
@@ -28,10 +26,8 @@ _RETRY_SECONDS = 120
 
 
 class Jobs:
-    def __init__(
-        self, database: Database, catalog: Catalog, deadlines: dict[Phase, float], recovery: Recovery, report: Reporter
-    ) -> None:
-        self._database, self._catalog, self._deadlines = database, catalog, deadlines
+    def __init__(self, database: Database, deadlines: dict[Phase, float], recovery: Recovery, report: Reporter) -> None:
+        self._database, self._deadlines = database, deadlines
         self._recovery, self._report = recovery, report
 
     @activity.defn
@@ -45,6 +41,7 @@ class Jobs:
                 await boxes.purge(db, inbox.customer_id, inbox.now)
                 await tokens.release_unused(db, inbox.customer_id)
                 state = await boxes.load(db, inbox.customer_id)
+            job, paused = await _heed_pauses(db, state, job)
             ended = None
             if job and not job.begun:
                 ended = await self._begin(db, job, state)
@@ -57,11 +54,14 @@ class Jobs:
         if ended:
             self._report.job_ended(ended)
             return Turn(receipt=receipt, view=_view(state.box, None), due=inbox.now)
-        work = self._work(state, job) if job or state.leaving or not state.box.settled else None
-        due = _next_look(state, inbox.now)
-        over = not work and state.box.status is BoxStatus.DESTROYED and due is None
+        # An admin suspension that failed is retried even under a pause.
+        retries = (state.leaving or not state.box.settled) and (not paused or _held_by_admin(state))
+        work = self._work(state, job) if job or retries else None
+        due = state.boost_until if paused else _next_look(state, inbox.now)
+        over = not work and not paused and state.box.status is BoxStatus.DESTROYED and due is None
         lower_cpu = state.boost_until is not None and state.boost_until <= max(inbox.now, datetime.now(UTC))
-        return Turn(receipt=receipt, view=_view(state.box, job), work=work, lower_cpu=lower_cpu, due=due, over=over)
+        view = _view(state.box, job).but(paused=paused)
+        return Turn(receipt=receipt, view=view, work=work, lower_cpu=lower_cpu, due=due, over=over)
 
     @activity.defn
     async def record_signals(self, inbox: Inbox) -> Receipt:
@@ -74,11 +74,8 @@ class Jobs:
         return receipt.but(interruption=interruption)
 
     async def _begin(self, db: Connection, job: OpenJob, state: State) -> Ended | None:
-        context = lifecycle.Context(
-            stored=state.stored, default_release=self._catalog.default_release, new_box_id=uuid4()
-        )
         try:
-            box = lifecycle.decide(state.box, job.order, context)
+            box = lifecycle.decide(state.box, job.order, state.context())
             async with all_or_refused(db):
                 await self._store(db, job.order, box, state)
         except Refused as error:
@@ -96,6 +93,8 @@ class Jobs:
         if kind is Kind.PROVISION and box.spec.bot:
             await tokens.claim_bot(db, box.customer_id, box.spec.bot.id)
         await boxes.save(db, box, state, box.spec.settings if kind in (Kind.PROVISION, Kind.UPDATE) else None)
+        if order.adoption:
+            await boxes.mark_adopted(db, box.id, box.adopted)
         await self._keep_billing_true(db, order, box, state)
 
     async def _keep_billing_true(self, db: Connection, order: lifecycle.Order, box: Box, state: State) -> None:
@@ -103,7 +102,8 @@ class Jobs:
         if funding != state.funding:
             await billing.remember(db, box.customer_id, funding)
         if box.status.provisioned or state.box.status.provisioned:
-            await entitlements.follow(db, box, funding.plan, self._catalog)
+            catalog = state.catalog if box.spec.catalog == state.box.spec.catalog else state.latest
+            await entitlements.follow(db, box, funding.plan, catalog)
         # A customer who has paid may have been waiting for this bot token, and a hold may start or end a countdown.
         if order.by_hand and funding.plan and (box.status is BoxStatus.PENDING or funding.plan.status == "canceled"):
             await billing.hint(db, box.customer_id)
@@ -122,8 +122,30 @@ async def _record(db: Connection, inbox: Inbox) -> tuple[Receipt, State, OpenJob
     recorded = await jobs.record(db, inbox)
     state = await boxes.load(db, inbox.customer_id)
     due = state.hinted or (state.review_at is not None and state.review_at <= inbox.now)
-    review = due and not await jobs.any_waiting(db, inbox.customer_id)
+    # Billing decides when the pause is over, so that it acts on what is true by then.
+    review = due and not state.pause() and not await jobs.any_waiting(db, inbox.customer_id)
     return Receipt(signals_recorded=recorded, review=review), state, await jobs.head(db, inbox.customer_id)
+
+
+async def _heed_pauses(db: Connection, state: State, job: OpenJob | None) -> tuple[OpenJob | None, bool]:
+    """The job that may run, and whether a pause holds other work back."""
+    customer_id = state.box.customer_id
+    pause = state.pause(job.order.command.target if job else None)
+    if pause is None:
+        if state.parked:
+            await pauses.unpark(db, customer_id)
+        return job, False
+    await pauses.park(db, customer_id, pause)
+    # An adoption changes nothing on the target.
+    if job is None or job.begun or job.order.adoption:
+        return job, True
+    if state.box.status.provisioned and await jobs.put_suspension_first(db, customer_id):
+        return await jobs.head(db, customer_id), True
+    return None, True
+
+
+def _held_by_admin(state: State) -> bool:
+    return state.goal is Goal.STOPPED and Hold.ADMIN in state.box.holds
 
 
 def _next_look(state: State, now: datetime) -> datetime | None:
@@ -133,7 +155,8 @@ def _next_look(state: State, now: datetime) -> datetime | None:
 
 async def _superseder(db: Connection, job: OpenJob, state: State) -> tuple[str | None, timedelta]:
     for command, waited in await jobs.waiting_stops(db, state.box.customer_id):
-        if lifecycle.supersedes(command, job.order.command.kind, state.box.goal):
+        may_run = command.is_admin_suspension or not state.pause()
+        if may_run and lifecycle.supersedes(command, job.order.command.kind, state.box.goal):
             kept = "; its change is kept for when the box next runs" if command.kind is Kind.SUSPEND else ""
             return f"superseded by a {command.kind}{kept}", waited
     return None, timedelta()

@@ -5,13 +5,12 @@ from datetime import timedelta
 from temporalio import activity
 
 from activities.reporting import Reporter
-from adapters.postgres import boosts, boxes, entitlements, jobs, outbox, tokens
+from adapters.postgres import boosts, boxes, catalogs, entitlements, jobs, outbox, tokens
 from adapters.postgres.boxes import State
 from adapters.postgres.database import Connection, Database
 from adapters.postgres.jobs import Ended, OpenJob
 from domain import lifecycle
 from domain.box import Box, Goal
-from domain.catalog import Catalog
 from domain.notices import news_of
 from domain.work import Outcome, Work
 
@@ -31,8 +30,8 @@ async def end_job(db: Connection, job: OpenJob, state: State, error: str | None)
 
 
 class Outcomes:
-    def __init__(self, database: Database, catalog: Catalog, warm_up: timedelta, report: Reporter) -> None:
-        self._database, self._catalog, self._warm_up, self._report = database, catalog, warm_up, report
+    def __init__(self, database: Database, warm_up: timedelta, report: Reporter) -> None:
+        self._database, self._warm_up, self._report = database, warm_up, report
 
     @activity.defn
     async def finish(self, outcome: Outcome) -> bool:
@@ -66,7 +65,8 @@ class Outcomes:
             if lifecycle.restorable(job.order.command.kind, box, good):
                 columns = lifecycle.restored_columns(state.stored, box.spec.settings, good.settings)
                 await boxes.save(db, box.but(spec=good), state, columns)
-                await entitlements.follow(db, box.but(spec=good), state.funding.plan, self._catalog)
+                catalog = await catalogs.at(db, good.catalog or state.latest.version)
+                await entitlements.follow(db, box.but(spec=good), state.funding.plan, catalog)
                 await jobs.begin_undoing(db, job.id, failure)
                 return None
         await boxes.save(db, lifecycle.fail(box, failure), state)
@@ -79,8 +79,9 @@ class Outcomes:
 
 async def _succeed(db: Connection, job: OpenJob | None, state: State, work: Work) -> Ended | None:
     if work.goal is Goal.GONE:
-        await boxes.mark_destroyed(db, state.leaving)
-        if state.box.goal is not Goal.GONE:
+        gone = [each.id for each in state.leaving]
+        await boxes.mark_destroyed(db, gone)
+        if state.box.goal is not Goal.GONE or (gone and state.box.status.ended and state.box.id not in gone):
             # That was the previous box's namespace. The job goes on with its own.
             return None
     await save_and_tell(db, lifecycle.settle(state.box), state)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from adapters.postgres import boxes, jobs, outbox, recovery, tokens
+from adapters.postgres import boxes, jobs, outbox, pauses, recovery, rollouts, tokens
 from adapters.postgres.database import Database
 from adapters.temporal import Workflows
 from adapters.token_proxy import TokenProxy
@@ -17,7 +17,7 @@ from domain.work import Inbox
 
 log = structlog.get_logger()
 _INTERVAL = timedelta(seconds=5)
-_OUTBOX_INTERVAL = timedelta(seconds=2)
+_SHORT_INTERVAL, _LONG_INTERVAL = timedelta(seconds=2), timedelta(seconds=30)
 # Temporal's search index lags, and clocks differ.
 _OVERLAP = timedelta(minutes=5)
 
@@ -38,11 +38,24 @@ class Recovery:
         self._database, self._workflows, self._proxy = database, workflows, proxy
         self._since: datetime | None = None
 
-    async def run(self) -> None:
-        sweeps = (self.revive_workflows, self._deliver_commands, self._revoke_late_strays)
+    async def run(self, furnish_temporal: Callable[[], Awaitable[None]]) -> None:
+        sweeps = (self.revive_workflows, self._deliver_commands, self._revoke_late_strays, self._start_rollouts)
         await asyncio.gather(
-            *(_repeat(sweep, _INTERVAL) for sweep in sweeps), _repeat(self._start_outboxes, _OUTBOX_INTERVAL)
+            *(_repeat(sweep, _INTERVAL) for sweep in sweeps),
+            *(_repeat(sweep, _SHORT_INTERVAL) for sweep in (self._start_outboxes, self._end_pauses)),
+            _repeat(furnish_temporal, _LONG_INTERVAL),
         )
+
+    async def _end_pauses(self) -> None:
+        async with self._database.connection() as db:
+            customer_ids = await pauses.to_wake(db)
+        await self._workflows.wake(customer_ids)
+
+    async def _start_rollouts(self) -> None:
+        async with self._database.connection() as db:
+            active = await rollouts.active(db)
+        for rollout_id in active:
+            await self._workflows.start_rollout(rollout_id)
 
     async def _start_outboxes(self) -> None:
         """A notice is stored in a transaction, which cannot also start a workflow."""
@@ -88,8 +101,7 @@ class Recovery:
     async def _deliver_commands(self) -> None:
         async with self._database.connection() as db:
             customer_ids = await recovery.unsignalled(db, _INTERVAL)
-        for customer_id in customer_ids:
-            await self._workflows.signal(customer_id)
+        await self._workflows.wake(customer_ids)
 
     async def _revoke_late_strays(self) -> None:
         async with self._database.connection() as db:

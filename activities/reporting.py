@@ -43,7 +43,8 @@ class Reporter(Interceptor):
         log.error("alert", cause=cause, message=message, customers=len(customer_ids))
 
     def swept(self, report: HealthReport) -> None:
-        self._metrics.last_sweep.set_to_current_time()
+        if report.error is None:
+            self._metrics.last_sweep.set_to_current_time()
         log.info("health check done", **dict(report))
 
     def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:

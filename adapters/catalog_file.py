@@ -1,13 +1,64 @@
+"""The catalog as people write it."""
+
+import re
+from difflib import unified_diff
+from io import StringIO
 from pathlib import Path
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from domain.catalog import Catalog
 from domain.errors import Refused, one_line
 
+MAX_BYTES = 2**18
+_MAX_DEPTH = 20
+_PLACEHOLDER = "REPLACE-ME"
+EXAMPLE = Path(__file__).with_name("example_catalog.yaml")
+
 
 def read_catalog(path: Path) -> Catalog:
     try:
-        return Catalog.parse(yaml.safe_load(path.read_bytes()))
-    except (OSError, yaml.YAMLError, Refused) as error:
-        raise Refused(f"catalog {path}: {one_line(str(error), 600)}") from error
+        with path.open("rb") as file:
+            return parse_catalog(file.read(MAX_BYTES + 1))
+    except (OSError, Refused) as error:
+        raise Refused(f"catalog {path}: {error.strerror if isinstance(error, OSError) else error}") from error
+
+
+def parse_catalog(content: bytes) -> Catalog:
+    if len(content) > MAX_BYTES:
+        raise Refused(f"larger than {MAX_BYTES // 1024} KiB")
+    # Unlike PyYAML, this library refuses a key that is given twice.
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = _MAX_DEPTH
+    try:
+        data = yaml.load(content)
+        for event in yaml.parse(content):
+            if re.search(_PLACEHOLDER, str(getattr(event, "value", "")), re.IGNORECASE):
+                raise Refused(f"line {event.start_mark.line + 1}: replace the placeholder {_PLACEHOLDER}")
+    except MarkedYAMLError as error:
+        raise Refused(one_line(f"line {error.problem_mark.line + 1}: {error.problem}")) from error
+    except (YAMLError, ValueError, TypeError) as error:
+        raise Refused(one_line(f"not YAML text: {error}")) from error
+    if not isinstance(data, dict):
+        raise Refused("expected a mapping with default_release and releases; see `clawctl catalog example`")
+    return Catalog.parse(data)
+
+
+def as_text(catalog: Catalog) -> str:
+    yaml, text = YAML(typ="safe", pure=True), StringIO()
+    yaml.default_flow_style, yaml.width = False, 1000
+    yaml.dump(catalog.document(), text)
+    return text.getvalue()
+
+
+def difference(before: Catalog | None, after: Catalog) -> list[str]:
+    """One line for each value that differs, under its whole name."""
+
+    def lines(value: object, place: str) -> list[str]:
+        if isinstance(value, dict):
+            return [line for key in sorted(value) for line in lines(value[key], f"{place}.{key}")]
+        return [f" {place[1:]}: {value}"]
+
+    sides = (lines(catalog.document(), "") if catalog else [] for catalog in (before, after))
+    return [line for line in unified_diff(next(sides), next(sides), n=0, lineterm="") if line[:2] in ("+ ", "- ")]

@@ -1,5 +1,7 @@
 """Email, from templates, over SMTP."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from email.message import EmailMessage
 from email.utils import formatdate, parseaddr
 from pathlib import Path
@@ -62,13 +64,16 @@ class Mailer:
         self._sender = sender
 
     async def send(self, notice_id: UUID, to: str, subject: str, text: str, html: str | None = None) -> None:
-        """Errors leave out the server's words, which quote the address."""
         message = self._compose(notice_id, to, subject, text, html)
+        async with self.session() as server:
+            await server.send_message(message, recipients=[to])
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[aiosmtplib.SMTP]:
+        """Errors leave out the server's words, which quote the address."""
         port, use_tls, start_tls = _SCHEMES[self._url.scheme]
         try:
-            await aiosmtplib.send(
-                message,
-                recipients=[to],
+            async with aiosmtplib.SMTP(
                 hostname=self._url.hostname,
                 port=self._url.port or port,
                 username=self._url.username and unquote(self._url.username),
@@ -76,7 +81,8 @@ class Mailer:
                 use_tls=use_tls,
                 start_tls=start_tls,
                 timeout=20,
-            )
+            ) as server:
+                yield server
         except aiosmtplib.SMTPRecipientsRefused as error:
             code = error.recipients[0].code
             raise (Refused if code >= 500 else Deferred)(f"the mail server answered {code} for a recipient") from None

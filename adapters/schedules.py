@@ -16,6 +16,7 @@ from temporalio.client import (
     ScheduleUpdate,
     WorkflowFailureError,
 )
+from temporalio.service import RPCError, RPCStatusCode
 
 from adapters.settings import WorkerSettings
 from adapters.temporal import reaching
@@ -35,6 +36,17 @@ async def ensure_schedules(client: Client, settings: WorkerSettings, *, billing:
         await _ensure(
             client, COMPARISON, COMPARISON_WORKFLOW, [Comparison()], timedelta(hours=settings.comparison_hours)
         )
+
+
+async def lacks_schedules(client: Client) -> bool:
+    with reaching():
+        try:
+            await client.get_schedule_handle(HEALTH).describe()
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND:
+                return True
+            raise
+    return False
 
 
 async def _ensure(client: Client, name: str, workflow: str, arguments: list[Any], every: timedelta) -> None:

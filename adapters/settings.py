@@ -98,8 +98,8 @@ class NoticeSettings(Settings):
     ops_email: Email | None = None
 
 
-class CatalogSettings(Settings):
-    catalog: Path
+class TargetSettings(Settings):
+    target_credentials: Path | None = None
 
 
 class TelegramSettings(Settings):
@@ -110,7 +110,12 @@ class WebhookSettings(ServerSettings):
     webhook_age_seconds: int = Field(300, gt=0)
 
 
-class WorkerSettings(ServerSettings, Deadlines, BillingSettings, HealthSettings, NoticeSettings, CatalogSettings):
+class BridgeSettings(ServerSettings):
+    redis_list: str = "operator:jobs"
+
+
+class WorkerSettings(ServerSettings, Deadlines, BillingSettings, HealthSettings, NoticeSettings):
+    catalog: Path | None = None
     # Given in cores, and held in millicores.
     start_cpu: Annotated[int, BeforeValidator(millicores)] = Field(2, validate_default=True)
     warm_seconds: float = Field(30, ge=0, le=300)

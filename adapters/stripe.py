@@ -82,6 +82,9 @@ class Stripe:
                 return
             query["starting_after"] = page["data"][-1]["id"]
 
+    async def check(self) -> None:
+        await self._get(lambda v1: v1.subscriptions.list_async({"limit": 1}), 0)
+
     async def checkout_claimant(self, subscription_id: str) -> str | None:
         page = await self._get(lambda v1: v1.checkout.sessions.list_async({"subscription": subscription_id}), self._gap)
         return next(filter(None, map(claimant, page["data"])), None)

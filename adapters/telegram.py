@@ -7,6 +7,8 @@ from typing import TypeVar
 import httpx
 from pydantic import SecretStr
 
+from domain.errors import Outage
+
 Key = TypeVar("Key")
 REJECTED = "Telegram does not know this bot token; copy it again from BotFather"
 _AT_ONCE = 20
@@ -32,3 +34,11 @@ async def rejected(url: str, tokens: Mapping[Key, SecretStr]) -> list[Key]:
     async with httpx.AsyncClient(base_url=url, timeout=_TIMEOUT_SECONDS) as client:
         await asyncio.gather(*(ask(client) for _ in range(min(len(waiting), _AT_ONCE))))
     return found
+
+
+async def reach(url: str) -> None:
+    try:
+        async with httpx.AsyncClient(timeout=_TIMEOUT_SECONDS) as client:
+            await client.get(url)
+    except httpx.HTTPError as error:
+        raise Outage(f"{url} is unreachable, so bot tokens go unchecked: {type(error).__name__}") from error

@@ -1,6 +1,7 @@
 """The connection to Temporal, and the names that it stores."""
 
-from collections.abc import AsyncIterator, Iterator
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -15,11 +16,19 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from domain.commands import WAKE, Command, Kind, read_signal
 from domain.errors import Outage, one_line
-from domain.fleet_work import Channel
-from domain.names import CUSTOMER_WORKFLOW, OUTBOX_WORKFLOW, SEARCH_ATTRIBUTES, SIGNALS_MEMO, TASK_QUEUE
+from domain.fleet_work import Channel, Wave
+from domain.names import (
+    CUSTOMER_WORKFLOW,
+    OUTBOX_WORKFLOW,
+    ROLLOUT_WORKFLOW,
+    SEARCH_ATTRIBUTES,
+    SIGNALS_MEMO,
+    TASK_QUEUE,
+)
 from domain.work import Inbox
 
 _TIMEOUT = timedelta(seconds=5)
+_SIGNALS_AT_ONCE = 50
 
 
 @contextmanager
@@ -53,6 +62,10 @@ async def add_search_attributes(client: Client) -> None:
 async def require_search_attributes(client: Client) -> None:
     """Without them every workflow would stall at its first status."""
     await add_search_attributes(client)
+    await check_search_attributes(client)
+
+
+async def check_search_attributes(client: Client) -> None:
     with reaching():
         try:
             await client.count_workflows(" AND ".join(f"{name} = 'none'" for name in SEARCH_ATTRIBUTES))
@@ -87,16 +100,31 @@ class Workflows:
                 rpc_timeout=_TIMEOUT,
             )
 
+    async def wake(self, customer_ids: Sequence[UUID]) -> None:
+        for start in range(0, len(customer_ids), _SIGNALS_AT_ONCE):
+            await asyncio.gather(*map(self.signal, customer_ids[start : start + _SIGNALS_AT_ONCE]))
+
     async def start_outbox(self, channel: Channel) -> None:
+        await self._ensure(OUTBOX_WORKFLOW, f"outbox-{channel}", channel)
+
+    async def start_rollout(self, rollout_id: int) -> None:
+        await self._ensure(ROLLOUT_WORKFLOW, f"rollout-{rollout_id}", Wave(rollout_id=rollout_id))
+
+    async def _ensure(self, workflow: str, workflow_id: str, argument: object) -> None:
         with reaching():
             await self.client.start_workflow(
-                OUTBOX_WORKFLOW,
-                channel,
-                id=f"outbox-{channel}",
+                workflow,
+                argument,
+                id=workflow_id,
                 task_queue=TASK_QUEUE,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                 rpc_timeout=_TIMEOUT,
             )
+
+    async def running(self) -> set[str]:
+        query = f"WorkflowType = '{CUSTOMER_WORKFLOW}' AND ExecutionStatus = 'Running'"
+        with reaching():
+            return {run.id async for run in self.client.list_workflows(query, rpc_timeout=_TIMEOUT * 6)}
 
     async def ended_from_outside(self, since: datetime | None) -> AsyncIterator[WorkflowExecution]:
         ended = ("Terminated", "Canceled", "TimedOut", "Failed")

@@ -1,9 +1,12 @@
 """A box: what should be true of one customer's agent."""
 
+import re
 from enum import StrEnum
 from uuid import UUID
 
 from domain.model import Model
+
+UUID_PATTERN = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
 
 class Tier(StrEnum):
@@ -68,6 +71,11 @@ class Spec(Model):
     tier: Tier | None = None
     release: str | None = None
     restarts: int = 0
+    target: str | None = None
+    # The version of the catalog that the box is rendered from.
+    catalog: int | None = None
+    # Names the encrypted objects of an adopted box, for as long as it is rendered as it was found.
+    as_found: UUID | None = None
 
 
 class Box(Model):
@@ -80,6 +88,8 @@ class Box(Model):
     has_run: bool = False
     # False for a box that another operator put in the cluster.
     managed: bool = True
+    # The uid of an adopted box's namespace, until its files are on a volume.
+    adopted: str | None = None
     # False from a change until the cluster has been seen to agree with it.
     settled: bool = True
     problem: str | None = None
@@ -99,3 +109,8 @@ class Box(Model):
 
 def namespace_of(customer_id: UUID) -> str:
     return f"customer-{customer_id}"
+
+
+def customer_of(namespace: str) -> UUID | None:
+    match = re.fullmatch(f"customer-({UUID_PATTERN})", namespace)
+    return UUID(match[1]) if match else None

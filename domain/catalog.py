@@ -1,14 +1,17 @@
 """The catalog: tiers, releases and targets."""
 
+import hashlib
+import json
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, PlainSerializer, model_validator
 
-from domain.box import Tier
-from domain.errors import Refused
+from domain.box import Spec, Tier
+from domain.errors import Refused, one_line
 from domain.model import Input
 
 _UNITS: dict[str, int | Decimal] = {
@@ -23,6 +26,8 @@ _UNITS: dict[str, int | Decimal] = {
     "P": 10**15,
 }
 _UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50}
+_OWN_CLUSTER = "default"
+Entry = TypeVar("Entry")
 _LINK_LOCAL = (ip_network("169.254.0.0/16"), ip_network("fe80::/10"))
 
 TELEGRAM_RANGES = (
@@ -65,11 +70,19 @@ def _pinned(image: str) -> str:
     return image
 
 
-Millicores = Annotated[int, BeforeValidator(millicores), Field(gt=0)]
-Mebibytes = Annotated[int, BeforeValidator(_mebibytes)]
+def _private(url: str) -> str:
+    if not re.fullmatch(r"(https://[\w.-]+|http://(localhost|127\.0\.0\.1))(:\d+)?(/[\w./-]*)?", url):
+        raise ValueError("expected an https:// address with no user or query; customers' tokens are sent there")
+    return url
+
+
+Millicores = Annotated[int, BeforeValidator(millicores), Field(gt=0), PlainSerializer(lambda value: f"{value}m")]
+Mebibytes = Annotated[int, BeforeValidator(_mebibytes), PlainSerializer(lambda value: f"{value}Mi")]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
-Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(lambda text: ip_network(str(text)))]
+Network = Annotated[
+    IPv4Network | IPv6Network, BeforeValidator(lambda text: ip_network(str(text))), PlainSerializer(str)
+]
 
 
 class TierLimits(Input):
@@ -143,8 +156,12 @@ class Destination(Input):
 
 
 class Target(Input):
-    """A cluster, as its boxes see it."""
+    """Where boxes live: a Kubernetes cluster, or the platform behind a fleet API."""
 
+    fleet_api: Annotated[str, AfterValidator(_private)] | None = None
+    # A file in CLAW_TARGET_CREDENTIALS: a kubeconfig, or the fleet API's key. None is the worker's own cluster.
+    credentials: Name | None = None
+    context: str | None = None
     storage_class: Name | None = None
     token_proxy_url: str = "http://token-proxy.platform.svc.cluster.local:8080/v1"
     token_proxy: Pods = Pods(namespace="platform", labels={"app": "token-proxy"}, port=8080)
@@ -155,35 +172,87 @@ class Target(Input):
     telegram_ranges: tuple[Network, ...] = tuple(ip_network(cidr) for cidr in TELEGRAM_RANGES)
     extra_egress: tuple[Destination, ...] = ()
 
-
-class Catalog(Input):
-    tiers: dict[Tier, TierLimits]
-    releases: dict[Name, Release] = Field(min_length=1)
-    default_release: Name
-    targets: dict[Name, Target] = Field({"default": Target()}, min_length=1, max_length=1)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _over_default_tiers(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or not isinstance(given := data.get("tiers") or {}, dict):
-            return data
-        tiers = dict(given)
-        for tier, row in _DEFAULT_TIERS.items():
-            if isinstance(own := given.get(tier) or {}, dict):
-                tiers[tier] = dict(zip(TierLimits.model_fields, row, strict=True)) | own
-        return data | {"tiers": tiers}
-
     @model_validator(mode="after")
-    def _default_exists(self) -> Self:
-        if self.default_release not in self.releases:
-            raise ValueError(f"default_release: '{self.default_release}' is not under releases")
+    def _has_a_key(self) -> Self:
+        if self.fleet_api and not self.credentials:
+            raise ValueError("a fleet API needs `credentials`, the name of the file with its key")
         return self
 
     @property
-    def target(self) -> Target:
-        return next(iter(self.targets.values()))
+    def address(self) -> tuple[str | None, ...]:
+        """Two targets with one address are the same cluster."""
+        return self.fleet_api, self.credentials, self.context
+
+
+class Catalog(Input):
+    default_release: Name
+    default_target: Name = _OWN_CLUSTER
+    releases: dict[Name, Release] = Field(min_length=1)
+    tiers: dict[Tier, TierLimits]
+    targets: dict[Name, Target]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_defaults(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        tiers, targets = data.get("tiers") or {}, data.get("targets") or {}
+        if isinstance(tiers, dict):
+            tiers = tiers | {
+                tier: dict(zip(TierLimits.model_fields, row, strict=True)) | own
+                for tier, row in _DEFAULT_TIERS.items()
+                if isinstance(own := tiers.get(tier) or {}, dict)
+            }
+        if isinstance(targets, dict):
+            # Listing a first target of one's own must not move the default.
+            implied = [_OWN_CLUSTER] if data.get("default_target", _OWN_CLUSTER) == _OWN_CLUSTER else []
+            targets = {name: targets.get(name) or {} for name in (*implied, *targets)}
+        return data | {"tiers": tiers, "targets": targets}
+
+    @model_validator(mode="after")
+    def _defaults_exist(self) -> Self:
+        if self.default_release not in self.releases:
+            raise ValueError(f"default_release: '{self.default_release}' is not under releases")
+        if self.default_target not in self.targets:
+            raise ValueError(f"default_target: '{self.default_target}' is not under targets")
+        return self
+
+    def document(self) -> dict[str, Any]:
+        """With every default spelt out, so that a stored catalog means the same to a later release of this code."""
+        return self.model_dump(mode="json", include=set(Catalog.model_fields))
+
+    def digest(self) -> str:
+        return digest_of(self.document())
 
     def release(self, name: str | None) -> Release:
-        if name not in self.releases:
-            raise Refused(f"release '{name}' is not in the catalog; put it back")
-        return self.releases[name]
+        return _named("release", name, self.releases)
+
+    def target(self, name: str | None) -> Target:
+        return _named("target", name or self.default_target, self.targets)
+
+
+class Published(Catalog):
+    version: int
+    # The version that first had each release, removed ones included.
+    since: dict[str, int]
+
+    def ahead_of(self, spec: Spec, own: "Published") -> tuple[str, ...]:
+        """What a box lacks of this catalog, given the version that it was rendered from."""
+        assert spec.tier
+        default = self.default_release
+        lacks = {
+            "release": spec.release != default and self.since.get(spec.release or "", 0) <= self.since[default],
+            "tier": own.tiers[spec.tier] != self.tiers[spec.tier],
+            "target": own.target(spec.target) != self.targets.get(spec.target or self.default_target),
+        }
+        return tuple(part for part, lacking in lacks.items() if lacking)
+
+
+def _named(kind: str, name: str | None, known: Mapping[str, Entry]) -> Entry:
+    if name is None or name not in known:
+        raise Refused(f"the catalog has no {kind} '{one_line(str(name), 70)}', only {', '.join(known)}")
+    return known[name]
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

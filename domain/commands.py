@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from domain.box import Hold, Tier
+from domain.catalog import Name
 from domain.errors import Refused, one_line, redact
 from domain.model import Input, Model
 
@@ -27,9 +28,11 @@ class Kind(StrEnum):
     DESTROY = "destroy"
     RESTART = "restart"
     ROTATE_TOKEN = "rotate_token"
-    # The health check's own jobs, which no signal can ask for.
-    HEALTH_CHECK = "health_check"
+    UPGRADE = "upgrade"
     REPAIR = "repair"
+    # No signal can ask for these two.
+    HEALTH_CHECK = "health_check"
+    ADOPT = "adopt"
     # A hint that Stripe has news. It gets no job; what billing then decides does.
     BILLING = "billing"
     UNKNOWN = "unknown"
@@ -57,6 +60,11 @@ class Payload(Input):
 
 class _Provision(Payload):
     tier: Tier | None = None
+    target: Name | None = None
+
+
+class _Upgrade(Payload):
+    release: Name | None = None
 
 
 class _Resize(Payload):
@@ -76,6 +84,8 @@ _PAYLOADS: dict[str, type[Payload]] = {
     Kind.DESTROY: Payload,
     Kind.RESTART: Payload,
     Kind.ROTATE_TOKEN: Payload,
+    Kind.UPGRADE: _Upgrade,
+    Kind.REPAIR: Payload,
 }
 SIGNALS = tuple(str(name) for name in _PAYLOADS)
 
@@ -85,6 +95,8 @@ class Command(Model):
     command_id: str | None = None
     tier: Tier | None = None
     hold: Hold | None = None
+    target: str | None = None
+    release: str | None = None
     # Why the signal could not be read. Such a command still gets its job row.
     invalid: str | None = None
 
@@ -92,8 +104,12 @@ class Command(Model):
     def of(cls, kind: Kind, **fields: object) -> "Command":
         return cls(kind=kind, **dict(_PAYLOADS[kind].parse(fields)))
 
+    @property
+    def is_admin_suspension(self) -> bool:
+        return self.kind is Kind.SUSPEND and self.hold is not Hold.BILLING and not self.invalid
+
     def payload(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include={"command_id", "tier", "hold"}, exclude_none=True)
+        return self.model_dump(mode="json", exclude={"kind", "invalid"}, exclude_none=True)
 
 
 def read_signal(name: str, arguments: Sequence[bytes]) -> Command | None:

@@ -24,7 +24,7 @@ class HealthReport(Model):
     not_ready: int = 0
     jobs: int = 0
     some: dict[UUID, str] = Field(default_factory=dict)
-    # Why nothing could be checked.
+    # Why some target's boxes could not be checked.
     error: str | None = None
 
 
@@ -40,6 +40,13 @@ class ComparisonReport(Model):
     some: dict[UUID, str] = Field(default_factory=dict)
     # Why nothing was repaired.
     error: str | None = None
+
+
+class Wave(Model):
+    rollout_id: int
+    number: int = 0
+    # Nothing is left to do, unless somebody resumes the rollout.
+    last: bool = False
 
 
 class Channel(StrEnum):

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
+from domain.box import UUID_PATTERN
 from domain.errors import Refused
 from domain.model import Input
 
@@ -92,6 +93,6 @@ def bot_id(token: SecretStr) -> int:
 
 def customer_id_of(workflow_id: str) -> UUID:
     """One spelling only: a second would give a customer two workflows."""
-    if not re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", workflow_id):
+    if not re.fullmatch(UUID_PATTERN, workflow_id):
         raise Refused("the workflow ID must be a customer's id, as a lower-case UUID")
     return UUID(workflow_id)

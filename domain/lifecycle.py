@@ -4,12 +4,14 @@ from typing import Any
 from uuid import UUID
 
 from domain.box import AgentSettings, Bot, Box, BoxStatus, Goal, Hold, Spec
+from domain.catalog import Published
 from domain.commands import Command, Kind
 from domain.errors import Refused
 from domain.inputs import SettingsChange
 from domain.model import Model
 
-_RESTORED_ON_FAILURE = (Kind.UPDATE, Kind.RESIZE)
+# These also bring a box to the latest catalog, since they can be undone.
+_RESTORED_ON_FAILURE = (Kind.UPDATE, Kind.RESIZE, Kind.UPGRADE, Kind.REPAIR)
 
 
 class Verdict(Model):
@@ -19,6 +21,14 @@ class Verdict(Model):
     problem: str | None
 
 
+class Adoption(Model):
+    """A box as `clawctl adopt` found it."""
+
+    spec: Spec
+    holds: frozenset[Hold]
+    namespace_uid: str
+
+
 class Order(Model):
     """A command with the parts that stay out of Temporal and out of the audit trail."""
 
@@ -26,7 +36,12 @@ class Order(Model):
     change: SettingsChange = SettingsChange()
     bot: Bot | None = None
     verdict: Verdict | None = None
+    adoption: Adoption | None = None
     by_hand: bool = True
+    # For a repair of something that the running pod may have read.
+    restart: bool = False
+    # Set by a sender who means one box, and not whichever the customer has by then.
+    box_id: UUID | None = None
     # Tells an update from another one that reuses its `command_id`.
     checksum: str | None = None
 
@@ -41,7 +56,7 @@ class Context(Model):
 
     # The `boxes` columns as they stand, which the dashboard may have changed.
     stored: AgentSettings
-    default_release: str
+    catalog: Published
     new_box_id: UUID
 
 
@@ -50,8 +65,14 @@ def decide(box: Box, order: Order, context: Context) -> Box:
     command = order.command
     if command.invalid:
         raise Refused(command.invalid)
-    if not box.managed and box.status.provisioned:
-        raise Refused("another operator made this box, so it is left as it is")
+    if order.box_id not in (None, box.id):
+        raise Refused(f"box {order.box_id} is not the customer's current box")
+    if order.adoption:
+        return _adopted(box, order.adoption)
+    # The dashboard writes the row of a box that it is about to ask for.
+    asked_for = order.box_id and command.kind is Kind.PROVISION
+    if not box.managed and box.status.provisioned and not asked_for:
+        raise Refused("another operator made this box; take it over with `clawctl adopt`")
     if command.kind is Kind.PROVISION:
         return _provision(box, order, context)
     if order.verdict:
@@ -66,12 +87,40 @@ def decide(box: Box, order: Order, context: Context) -> Box:
     if not box.status.provisioned:
         raise Refused(f"cannot {command.kind.replace('_', ' ')}: the box is {box.status}; provision it first")
     changed = _change(box, order, context)
-    return changed.but(settled=False, status=_status_meanwhile(changed))
+    return changed.but(spec=_pinned(box, changed, order, context), settled=False, status=_status_meanwhile(changed))
+
+
+def _adopted(box: Box, adoption: Adoption) -> Box:
+    if box.managed:
+        raise Refused("the box is ours already")
+    status = BoxStatus.SUSPENDED if adoption.holds else BoxStatus.ACTIVE
+    return box.but(
+        spec=adoption.spec,
+        holds=adoption.holds,
+        adopted=adoption.namespace_uid,
+        managed=True,
+        status=status,
+        told=status,
+    )
+
+
+def _pinned(box: Box, changed: Box, order: Order, context: Context) -> Spec:
+    """The changed spec, with the catalog and release that it is to be rendered from."""
+    spec, kind, catalog = changed.spec, order.command.kind, context.catalog
+    if spec.as_found:
+        if spec == box.spec and kind in (Kind.UPDATE, Kind.RESIZE, Kind.REPAIR):
+            return spec
+        return spec.but(as_found=None, release=spec.release or catalog.default_release, catalog=catalog.version)
+    if kind in _RESTORED_ON_FAILURE and (order.by_hand or kind is not Kind.REPAIR):
+        catalog.release(spec.release)
+        return spec.but(catalog=catalog.version)
+    return spec
 
 
 def _successor(box: Box, context: Context) -> Box:
     # Cancelling and paying again is no way round an abuse suspension.
-    return Box(id=context.new_box_id, customer_id=box.customer_id, spec=box.spec, holds=box.holds & {Hold.ADMIN})
+    holds = box.holds & {Hold.ADMIN}
+    return Box(id=context.new_box_id, customer_id=box.customer_id, spec=box.spec.but(as_found=None), holds=holds)
 
 
 def _judged(box: Box, verdict: Verdict) -> Box:
@@ -90,9 +139,14 @@ def _provision(box: Box, order: Order, context: Context) -> Box:
     tier = order.command.tier or box.spec.tier
     if tier is None:
         raise Refused("provision needs a tier: starter, pro or team")
-    if box.spec.bot is None:
+    spec, catalog = _updated(box.spec, order, context), context.catalog
+    if spec.bot is None:
         raise Refused("the customer has no bot token; give one with `clawctl update --bot-token-file`")
-    spec = box.spec.but(tier=tier, release=context.default_release, settings=_checked(context.stored))
+    target = order.command.target or (spec.target if spec.target in catalog.targets else catalog.default_target)
+    catalog.target(target)
+    if box.status is BoxStatus.PROVISIONING and spec.target not in (None, target):
+        raise Refused(f"the box is on target {spec.target} already; destroy it first")
+    spec = spec.but(tier=tier, target=target, release=catalog.default_release, catalog=catalog.version)
     return box.but(status=BoxStatus.PROVISIONING, spec=spec, settled=False, managed=True)
 
 
@@ -117,8 +171,12 @@ def _change(box: Box, order: Order, context: Context) -> Box:
             return box.but(spec=box.spec.but(restarts=box.spec.restarts + 1))
         case Kind.ROTATE_TOKEN:
             return box.but(proxy_token_id=None)
+        case Kind.UPGRADE:
+            release = order.command.release or context.catalog.default_release
+            context.catalog.release(release)
+            return box.but(spec=box.spec.but(release=release))
         case Kind.REPAIR:
-            return box
+            return box.but(spec=box.spec.but(restarts=box.spec.restarts + order.restart))
     raise Refused(f"{order.command.kind} is not a command")
 
 
@@ -156,7 +214,12 @@ def fail(box: Box, cause: str) -> Box:
 
 
 def restorable(kind: Kind, box: Box, before: Spec) -> bool:
-    return kind in _RESTORED_ON_FAILURE and box.spec != before
+    if before.as_found:
+        # Only while the old pod still runs, with its files, and is meant to.
+        untouched = box.adopted is not None and box.goal is Goal.RUNNING and kind is not Kind.REACTIVATE
+        return untouched and box.spec != before
+    # Undoing a restart would be one more.
+    return kind in _RESTORED_ON_FAILURE and box.spec.but(restarts=before.restarts) != before
 
 
 def restored_columns(stored: AgentSettings, failed: AgentSettings, good: AgentSettings) -> AgentSettings:

@@ -1,15 +1,13 @@
 """A box's Kubernetes objects, rendered whole."""
 
-import hashlib
-import json
 from base64 import b64encode
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import SecretStr
 
-from domain.box import Box, Goal, namespace_of
-from domain.catalog import Catalog, Release, Target, TierLimits, millicores
+from domain.box import Box, Goal, Spec, namespace_of
+from domain.catalog import Catalog, Release, Target, TierLimits, digest_of, millicores
 from domain.network import network_policy_spec
 
 Object = dict[str, Any]
@@ -24,6 +22,7 @@ SECRET = "openclaw-config"
 QUOTA = "tier-limits"
 POLICY = "customer-isolation"
 VOLUME = "openclaw-state"
+POD_SECURITY = "pod-security.kubernetes.io/enforce"
 GATEWAY_SELECTOR = f"app={GATEWAY},{MANAGED_BY}={MANAGER}"
 # The kubelet restarts a container that has not answered in this time. A cold start takes 35 s at 500m.
 _STARTUP_SECONDS = 300
@@ -33,6 +32,19 @@ _STARTUP_SECONDS = 300
 class Credentials:
     bot_token: SecretStr
     proxy_token: SecretStr
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """All that a box is rendered from."""
+
+    box: Box
+    catalog: Catalog
+    credentials: Credentials
+    as_found: tuple[Object, ...] = field(default=(), repr=False)
+
+    def objects(self) -> tuple[Object, ...]:
+        return self.as_found or tuple(vars(render(self.box, self.credentials, self.catalog)).values())
 
 
 @dataclass(frozen=True)
@@ -50,8 +62,9 @@ class Manifests:
 
 
 def render(box: Box, credentials: Credentials, catalog: Catalog) -> Manifests:
-    tier, release, target = *_sizing(box, catalog), catalog.target
-    data, pod = _secret_data(box, credentials, target), _pod_spec(release, target, resources_of(tier, release))
+    tier, release, target = *sizing(box.spec, catalog), catalog.target(box.spec.target)
+    data = {key: b64encode(value.encode()).decode() for key, value in secrets_of(box, credentials, target).items()}
+    pod = _pod_spec(release, target, resources_of(tier, release))
     return Manifests(
         namespace=_namespace(box),
         quota=render_quota(box, catalog),
@@ -63,11 +76,15 @@ def render(box: Box, credentials: Credentials, catalog: Catalog) -> Manifests:
 
 
 def render_quota(box: Box, catalog: Catalog) -> Object:
-    tier, release = _sizing(box, catalog)
-    resources = resources_of(tier.but(cpu_limit=max(tier.cpu_limit, box.boost_millicores or 0)), release)
+    return _object(box, "v1", "ResourceQuota", QUOTA, spec=quota_spec(box.spec, catalog, box.boost_millicores or 0))
+
+
+def quota_spec(spec: Spec, catalog: Catalog, boost_millicores: int = 0) -> Object:
+    tier, release = sizing(spec, catalog)
+    resources = resources_of(tier.but(cpu_limit=max(tier.cpu_limit, boost_millicores)), release)
     hard = {f"{kind}.{name}": value for kind, values in resources.items() for name, value in values.items()}
     # One pod at most: two would fight over the Telegram bot.
-    return _object(box, "v1", "ResourceQuota", QUOTA, spec={"hard": hard | {"pods": "1"}})
+    return {"hard": hard | {"pods": "1"}}
 
 
 def cpu_limit(pod: Object) -> int:
@@ -75,9 +92,9 @@ def cpu_limit(pod: Object) -> int:
     return millicores(pod["spec"]["containers"][0]["resources"]["limits"]["cpu"])
 
 
-def _sizing(box: Box, catalog: Catalog) -> tuple[TierLimits, Release]:
-    assert box.spec.tier, "a provisioned box has a tier"
-    return catalog.tiers[box.spec.tier], catalog.release(box.spec.release)
+def sizing(spec: Spec, catalog: Catalog) -> tuple[TierLimits, Release]:
+    assert spec.tier, "a provisioned box has a tier"
+    return catalog.tiers[spec.tier], catalog.release(spec.release)
 
 
 def _labels(box: Box) -> dict[str, str]:
@@ -91,7 +108,7 @@ def _object(box: Box, api_version: str, kind: str, name: str, **body: Any) -> Ob
 
 
 def _namespace(box: Box) -> Object:
-    labels = {"openclaw/tier": str(box.spec.tier), "pod-security.kubernetes.io/enforce": "restricted"}
+    labels = {"openclaw/tier": str(box.spec.tier), POD_SECURITY: "restricted"}
     metadata = {
         "name": namespace_of(box.customer_id),
         "labels": _labels(box) | labels,
@@ -100,9 +117,9 @@ def _namespace(box: Box) -> Object:
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
 
 
-def _secret_data(box: Box, credentials: Credentials, target: Target) -> dict[str, str]:
+def secrets_of(box: Box, credentials: Credentials, target: Target) -> dict[str, str]:
     settings = box.spec.settings
-    values = {
+    return {
         "TELEGRAM_BOT_TOKEN": credentials.bot_token.get_secret_value(),
         "TELEGRAM_ALLOW_FROM": ",".join(str(user) for user in settings.telegram_user_ids),
         "KIMI_API_KEY": credentials.proxy_token.get_secret_value(),
@@ -110,7 +127,11 @@ def _secret_data(box: Box, credentials: Credentials, target: Target) -> dict[str
         "OPENCLAW_MODEL": settings.model,
         "OPENCLAW_THINKING": settings.thinking_level,
     }
-    return {key: b64encode(value.encode()).decode() for key, value in values.items()}
+
+
+def environment_of(release: Release, target: Target) -> dict[str, str]:
+    values = {"HOME": release.state_path, "TELEGRAM_API_ROOT": target.telegram_url}
+    return {name: value for name, value in values.items() if value}
 
 
 def resources_of(tier: TierLimits, release: Release) -> dict[str, dict[str, str]]:
@@ -130,10 +151,9 @@ def _claim_spec(tier: TierLimits, target: Target) -> Object:
 
 
 def _deployment_spec(box: Box, pod: Object, secret_data: dict[str, str]) -> Object:
-    digest = hashlib.sha256(json.dumps([pod, secret_data, box.spec.restarts], sort_keys=True).encode())
     metadata = {
         "labels": _labels(box) | {"app": GATEWAY},
-        "annotations": {HASH_ANNOTATION: digest.hexdigest()[:32]},
+        "annotations": {HASH_ANNOTATION: digest_of([pod, secret_data, box.spec.restarts])},
     }
     return {
         "replicas": int(box.goal is Goal.RUNNING),
@@ -156,12 +176,11 @@ def _pod_spec(release: Release, target: Target, resources: Object) -> Object:
             "failureThreshold": failures,
         }
 
-    env = {"HOME": release.state_path, "TELEGRAM_API_ROOT": target.telegram_url}
     container = {
         "name": "gateway",
         "image": release.image,
         "envFrom": [{"secretRef": {"name": SECRET}}],
-        "env": [{"name": name, "value": value} for name, value in env.items() if value],
+        "env": [{"name": name, "value": value} for name, value in environment_of(release, target).items()],
         "resources": resources,
         "startupProbe": probe(release.probe.ready_path, 1, _STARTUP_SECONDS),
         "readinessProbe": probe(release.probe.ready_path, 10, 3),
@@ -170,11 +189,7 @@ def _pod_spec(release: Release, target: Target, resources: Object) -> Object:
             {"name": "state", "mountPath": release.state_path},
             {"name": "tmp", "mountPath": "/tmp"},
         ],
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        "securityContext": container_security(),
     }
     return {
         # The agent's lock files name their host; under a new name it would wait for them to go stale.
@@ -183,17 +198,25 @@ def _pod_spec(release: Release, target: Target, resources: Object) -> Object:
         "enableServiceLinks": False,
         # The agent finishes the replies that it has begun, and exits at once if there are none.
         "terminationGracePeriodSeconds": 60,
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": release.user,
-            "runAsGroup": release.user,
-            "fsGroup": release.user,
-            "fsGroupChangePolicy": "OnRootMismatch",
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": pod_security(release),
         "containers": [container],
         "volumes": [
             {"name": "state", "persistentVolumeClaim": {"claimName": VOLUME}},
             {"name": "tmp", "emptyDir": {"sizeLimit": "1Gi"}},
         ],
     }
+
+
+def pod_security(release: Release) -> Object:
+    return {
+        "runAsNonRoot": True,
+        "runAsUser": release.user,
+        "runAsGroup": release.user,
+        "fsGroup": release.user,
+        "fsGroupChangePolicy": "OnRootMismatch",
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+
+
+def container_security() -> Object:
+    return {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}

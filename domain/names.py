@@ -4,6 +4,7 @@ CUSTOMER_WORKFLOW = "CustomerWorkflow"
 HEALTH_WORKFLOW = "HealthWorkflow"
 COMPARISON_WORKFLOW = "BillingComparisonWorkflow"
 OUTBOX_WORKFLOW = "OutboxWorkflow"
+ROLLOUT_WORKFLOW = "RolloutWorkflow"
 TASK_QUEUE = "provisioning"
 SEARCH_ATTRIBUTES = ("BoxStatus", "Tier")
 # How many signals the earlier runs of a chain received.

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
+from uuid import UUID
 
-from domain.box import Goal
+from domain.box import Goal, namespace_of
 from domain.errors import one_line
-from domain.manifests import HASH_ANNOTATION, Object
+from domain.manifests import GATEWAY, HASH_ANNOTATION, POLICY, QUOTA, SECRET, VOLUME, Object
 from domain.model import Model
 
 
@@ -44,6 +46,9 @@ class Cause(StrEnum):
     BILLING_DOUBT = "billing in doubt"
     COMPARISON_STOPPED = "billing comparison stopped"
     MAIL = "mail not sent"
+    WEAKENED = "isolation weakened"
+    ROLLOUT_HALTED = "rollout halted"
+    UNREADABLE_JOB = "unreadable job"
 
 
 class Observation(Model):
@@ -55,15 +60,43 @@ class Observation(Model):
         return self.detail if self.cause in (Cause.NOT_READY, Cause.REFUSED) else f"{self.cause}: {self.detail}"
 
 
-class Rollout(Model):
-    """What an apply asked of the cluster."""
+class Expectation(Model):
+    """What an apply asked of a target."""
 
-    namespace: str
+    customer_id: UUID
     goal: Goal
     # The Deployment's, or with the goal `GONE` the namespace's.
     uid: str = ""
     generation: int = 0
     config_hash: str = ""
+    # Of everything that was applied.
+    digest: str = ""
+    target: str | None = None
+
+    @property
+    def namespace(self) -> str:
+        return namespace_of(self.customer_id)
+
+
+@dataclass(frozen=True)
+class Vitals:
+    seen: Observation
+    # Since the pod was made. An agent that keeps dying is ready between times.
+    crashes: int = 0
+
+
+@dataclass
+class Found:
+    """What a health check sees of one box."""
+
+    missing: set[str] = field(default_factory=lambda: {SECRET, QUOTA, POLICY, VOLUME, GATEWAY})
+    # Kubernetes keeps a deleted claim for as long as a pod uses it.
+    volume_doomed: bool = False
+    # None without a Deployment.
+    replicas: int | None = None
+    seen: Observation | None = None
+    # The fingerprints of its policy and quota, by name.
+    guards: dict[str, str] = field(default_factory=dict)
 
 
 DONE = Observation(phase=Phase.DONE)
@@ -79,19 +112,19 @@ def _condition(item: Object, kind: str) -> dict[str, Any]:
     return next((c for c in item.get("status", {}).get("conditions", ()) if c["type"] == kind), {})
 
 
-def observe(rollout: Rollout, deployment: Object | None, pods: Sequence[Object]) -> Observation:
+def observe(expected: Expectation, deployment: Object | None, pods: Sequence[Object]) -> Observation:
     # An evicted pod stays as a record, but one that is being deleted is waited for.
     pods = [pod for pod in pods if not has_ended(pod) or "deletionTimestamp" in pod["metadata"]]
     for pod in pods:
-        if not _wanted(pod, rollout):
+        if not _wanted(pod, expected):
             return _stopping(pod)
-    first = Phase.SCHEDULING if rollout.goal is Goal.RUNNING else Phase.STOPPING
-    if deployment is None or deployment["metadata"]["uid"] != rollout.uid:
+    first = Phase.SCHEDULING if expected.goal is Goal.RUNNING else Phase.STOPPING
+    if deployment is None or deployment["metadata"]["uid"] != expected.uid:
         return _seen(first, "the Deployment is gone", Cause.OBJECTS_MISSING)
     status = deployment.get("status", {})
-    if status.get("observedGeneration", 0) < rollout.generation:
+    if status.get("observedGeneration", 0) < expected.generation:
         return _seen(first, "the Deployment controller has not seen the change yet")
-    if rollout.goal is Goal.STOPPED:
+    if expected.goal is Goal.STOPPED:
         stopped = not deployment["spec"]["replicas"] and not status.get("replicas")
         return DONE if stopped else _seen(Phase.STOPPING, "the Deployment is not yet at zero")
     if not pods:
@@ -107,16 +140,16 @@ def has_ended(pod: Object) -> bool:
     return pod["status"].get("phase") in ("Succeeded", "Failed")
 
 
-def _wanted(pod: Object, rollout: Rollout) -> bool:
+def _wanted(pod: Object, expected: Expectation) -> bool:
     metadata = pod["metadata"]
-    current = metadata.get("annotations", {}).get(HASH_ANNOTATION) == rollout.config_hash
-    return rollout.goal is Goal.RUNNING and current and "deletionTimestamp" not in metadata
+    current = metadata.get("annotations", {}).get(HASH_ANNOTATION) == expected.config_hash
+    return expected.goal is Goal.RUNNING and current and "deletionTimestamp" not in metadata
 
 
-def start_is_on_course(pod: Object, rollout: Rollout) -> bool | None:
+def start_is_on_course(pod: Object, expected: Expectation) -> bool | None:
     """True while the pod's container is being made or is starting, False once that has gone wrong, else None."""
     containers = pod["status"].get("containerStatuses")
-    if not containers or not _wanted(pod, rollout) or observe_pod(pod) == DONE:
+    if not containers or not _wanted(pod, expected) or observe_pod(pod) == DONE:
         return None
     state = containers[0].get("state", {})
     return "running" in state or state.get("waiting", {}).get("reason") == "ContainerCreating"
@@ -167,6 +200,12 @@ def diagnose(deployment: Object, pods: Sequence[Object]) -> Observation:
     return seen[0] if seen else _no_pod(deployment)
 
 
+def vitals_of(pods: Sequence[Object]) -> Vitals:
+    pods = [pod for pod in pods if not has_ended(pod)]
+    crashes = sum(each.get("restartCount", 0) for pod in pods for each in pod["status"].get("containerStatuses", ()))
+    return Vitals(diagnose({}, pods), crashes)
+
+
 def _observe_container(status: Object, spec: Object) -> Observation:
     state = status.get("state", {})
     waiting = state.get("waiting", {})
@@ -188,8 +227,8 @@ def _observe_container(status: Object, spec: Object) -> Observation:
     return _seen(Phase.STARTING, "the agent is starting; its readiness probe has not passed yet")
 
 
-def observe_deletion(rollout: Rollout, namespace: Object | None) -> Observation:
-    if namespace is None or namespace["metadata"]["uid"] != rollout.uid:
+def observe_deletion(expected: Expectation, namespace: Object | None) -> Observation:
+    if namespace is None or namespace["metadata"]["uid"] != expected.uid:
         return DONE
     conditions = [c for c in namespace.get("status", {}).get("conditions", ()) if c["status"] == "True"]
     # Every deletion passes through content that remains, and through the volume's own finalizer.
@@ -198,4 +237,4 @@ def observe_deletion(rollout: Rollout, namespace: Object | None) -> Observation:
     blockers += [c["message"] for c in conditions if c["message"] not in passing]
     if blockers:
         return _seen(Phase.DELETING, "; ".join(blockers + passing), Cause.DELETION_BLOCKED)
-    return _seen(Phase.DELETING, "; ".join([f"namespace {rollout.namespace} is terminating", *passing[:1]]))
+    return _seen(Phase.DELETING, "; ".join([f"namespace {expected.namespace} is terminating", *passing[:1]]))

@@ -6,7 +6,7 @@ from uuid import UUID
 from domain.box import BoxStatus, Goal, Hold, Tier
 from domain.commands import Command, Kind
 from domain.model import Model
-from domain.readiness import Cause, Observation, Phase, Rollout
+from domain.readiness import Cause, Expectation, Observation, Phase
 
 RETENTION = timedelta(days=90)
 
@@ -66,6 +66,7 @@ class View(Model):
     problem: str | None = None
     job: Kind | None = None
     job_id: UUID | None = None
+    paused: bool = False
 
 
 class Turn(Model):
@@ -84,18 +85,18 @@ class Turn(Model):
 
 class Wait(Model):
     work: Work
-    rollout: Rollout
+    expected: Expectation
     phase: Phase
 
 
 class Applied(Model):
     # None if there is nothing to wait for.
-    rollout: Rollout | None = None
+    expected: Expectation | None = None
     seen: Observation
 
     @property
     def final(self) -> bool:
-        return self.rollout is None or self.seen.phase is Phase.DONE
+        return self.expected is None or self.seen.phase is Phase.DONE
 
 
 class Outcome(Model):

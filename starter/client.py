@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 from uuid import UUID, uuid4
 
+from pydantic import SecretStr
+
 from adapters.keyring import KeyRing
 from adapters.postgres import boxes, customers, health, incidents, jobs, tokens
 from adapters.postgres.customers import Job, Status
@@ -55,9 +57,14 @@ async def _check_bot_token(update: Update) -> None:
         raise Refused(fault)
 
 
+def order_of(command: Command, update: Update) -> Order:
+    bot = tokens.new_bot(update.bot_token) if update.bot_token else None
+    return Order(command=command, change=SettingsChange(**update.given()), bot=bot, checksum=update.checksum())
+
+
 class Fleet:
     def __init__(self, database: Database, keys: KeyRing, actor: str, workflows: "Workflows | None" = None) -> None:
-        self.database, self.keys, self._actor = database, keys, actor
+        self.database, self.keys, self.actor = database, keys, actor
         self._workflows = workflows
 
     @classmethod
@@ -98,33 +105,32 @@ class Fleet:
         async with self.database.connection() as db:
             return await customers.resolve(db, who)
 
-    async def submit(self, customer_id: UUID, command: Command, update: Update | None = None) -> Accepted:
+    async def submit(
+        self, customer_id: UUID, command: Command, update: Update | None = None, *, restart: bool = False
+    ) -> Accepted:
         """The command is accepted once Postgres has it, whatever then happens to Temporal or to this process."""
         command = command.but(command_id=command.command_id or str(uuid4()))
-        await _check_bot_token(update or Update())
-        accepted = await self._store(customer_id, command, update or Update())
+        update = update or Update()
+        await _check_bot_token(update)
+        accepted = await self._store(customer_id, order_of(command, update).but(restart=restart), update.bot_token)
         try:
             await (await self.workflows()).signal(customer_id, command)
         except Outage as error:
             return replace(accepted, delay=str(error))
         return accepted
 
-    async def _store(self, customer_id: UUID, command: Command, update: Update) -> Accepted:
-        token = update.bot_token
-        bot = tokens.new_bot(token) if token else None
-        order = Order(command=command, change=SettingsChange(**update.given()), bot=bot, checksum=update.checksum())
+    async def _store(self, customer_id: UUID, order: Order, token: SecretStr | None) -> Accepted:
         async with self.database.transaction() as db:
             await boxes.lock(db, customer_id)
             if earlier := await jobs.find(db, customer_id, order):
                 return Accepted(earlier, repeat=True)
-            if bot and token:
-                await tokens.store_bot(db, self.keys, customer_id, bot, token)
+            if order.bot and token:
+                await tokens.store_bot(db, self.keys, customer_id, order.bot, token)
             # With commands ahead of it, only the workflow can know the state that this one will meet.
             if not await jobs.any_open(db, customer_id):
                 state = await boxes.load(db, customer_id)
-                context = lifecycle.Context(stored=state.stored, default_release="", new_box_id=uuid4())
-                lifecycle.decide(state.box, order, context)
-            job_id = await jobs.add(db, customer_id, order, self._actor, arrived=False)
+                lifecycle.decide(state.box, order, state.context())
+            job_id = await jobs.add(db, customer_id, order, self.actor, arrived=False)
             assert job_id, "the id was free, and the customer is locked"
             return Accepted(job_id)
 

@@ -5,12 +5,11 @@ import re
 from collections.abc import AsyncIterator
 from uuid import UUID
 
-from adapters.kube.api import KubeApi
 from adapters.kube.boxes import namespace_path
-from adapters.postgres import tokens
+from adapters.postgres import boxes, catalogs, tokens
+from adapters.targets import Targets
 from domain.box import namespace_of
 from domain.capacity import Room, rooms
-from domain.catalog import Catalog
 from domain.errors import Refused, redact
 from domain.manifests import GATEWAY, Object
 from domain.readiness import has_ended, observe_pod
@@ -20,15 +19,21 @@ _FOLLOW_SECONDS = 24 * 3600
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
-async def capacity(api: KubeApi, catalog: Catalog) -> list[Room]:
+async def capacity(fleet: Fleet, targets: Targets, target: str | None) -> list[Room]:
+    async with fleet.database.connection() as db:
+        latest = await catalogs.latest(db)
+    api = (await targets.cluster(latest, target)).api
     pods = await api.list("/api/v1/pods", fieldSelector="status.phase!=Succeeded,status.phase!=Failed")
-    return rooms(catalog, await api.list("/api/v1/nodes"), pods)
+    return rooms(latest, await api.list("/api/v1/nodes"), pods)
 
 
 async def log_lines(
-    fleet: Fleet, api: KubeApi, customer_id: UUID, *, tail: int, follow: bool, previous: bool
+    fleet: Fleet, targets: Targets, customer_id: UUID, *, tail: int, follow: bool, previous: bool
 ) -> AsyncIterator[str]:
     """The agent's log, with its tokens masked and nothing that a terminal would act on."""
+    async with fleet.database.connection() as db:
+        state = await boxes.load(db, customer_id)
+    api = (await targets.cluster(state.latest, state.target)).api
     pods_path, shown = f"{namespace_path(namespace_of(customer_id))}/pods", None
     follow = follow and not previous
     while True:
@@ -40,7 +45,7 @@ async def log_lines(
         container = pod and _container_id(pod, previous)
         if pod and container and container != shown:
             async with fleet.database.connection() as db:
-                secrets = [each.get_secret_value() for each in await tokens.all_of(db, fleet.keys, customer_id)]
+                secrets = await tokens.all_of(db, fleet.keys, state.box)
             query = {"follow": str(follow).lower(), "previous": str(previous).lower()}
             query |= {} if shown else {"tailLines": str(tail)}
             path, shown = f"{pods_path}/{pod['metadata']['name']}/log", container

@@ -16,9 +16,14 @@ import httpx
 from temporalio.client import Client
 
 from adapters.kube.api import KubeApi
+from adapters.postgres import catalogs
+from adapters.targets import Targets
 from devstack.stack import Stack
+from domain.catalog import Catalog
 from domain.commands import Command, Kind
 from domain.inputs import NewCustomer, Update
+from starter import plans
+from starter.changes import Changes
 from starter.client import Fleet
 
 CLAWCTL = Path(sys.executable).with_name("clawctl")
@@ -81,10 +86,43 @@ class World:
         new = NewCustomer.parse({"email": email, "telegram_user_ids": [424242424], "bot_token": token})
         return Customer(self, await self.fleet.add_customer(new), email, token)
 
-    async def active_customer(self):
+    async def active_customer(self, target=None):
         customer = await self.customer()
-        await customer.do("provision", tier="starter")
+        await customer.do("provision", tier="starter", target=target)
         return customer
+
+    @property
+    def changes(self):
+        return Changes(self.fleet)
+
+    async def put_in_catalog(self, section, entry, name=None):
+        """Under a name of its own, which keeps tests that run at once apart."""
+        name = name or f"test-{uuid4().hex[:8]}"
+        async with self.fleet.database.transaction() as db:
+            await catalogs.lock(db)
+            document = (await catalogs.latest(db)).document()
+            document[section][name] = entry
+            await catalogs.publish(db, Catalog.parse(document), "test")
+        return name
+
+    async def target(self, **fields):
+        return await self.put_in_catalog("targets", fields)
+
+    async def release(self):
+        """Its name, and its image."""
+        image = f"agent-{uuid4().hex[:8]}:2.0"
+        return await self.put_in_catalog("releases", {"image": image}), image
+
+    async def writes_during(self, action, *customers):
+        """By the API server's audit log."""
+
+        async def writes():
+            entries = await self.stack.cluster_writes()
+            return [each for each in entries if any(str(customer.id) in each["requestURI"] for customer in customers)]
+
+        before = len(await writes())
+        await action
+        return [(each["verb"], each["requestURI"]) for each in (await writes())[before:]]
 
     @asynccontextmanager
     async def scratch_database(self):
@@ -160,10 +198,24 @@ class Customer:
 
         await eventually(reported)
 
-    async def get(self, path=""):
+    def path(self, path=""):
         group = {"deployments": "/apis/apps/v1", "networkpolicies": "/apis/networking.k8s.io/v1"}
         root = group.get(path.partition("/")[0], "/api/v1")
-        return await self.world.api.get(f"{root}/namespaces/{self.namespace}/{path}".rstrip("/"))
+        return f"{root}/namespaces/{self.namespace}/{path}".rstrip("/")
+
+    async def get(self, path=""):
+        return await self.world.api.get(self.path(path))
+
+    async def edit(self, path, patch):
+        """As `kubectl patch` would."""
+        kind = "application/strategic-merge-patch+json"
+        await self.world.api.request(
+            "PATCH", self.path(path), patch, query={"fieldManager": "kubectl"}, content_type=kind
+        )
+
+    async def plan(self):
+        async with Targets.open() as targets:
+            return await plans.plan(self.world.fleet, targets, self.id)
 
     async def warmed_up(self):
         return not await self.world.sql("SELECT FROM boxes WHERE customer_id = $1 AND boost_until IS NOT NULL", self.id)

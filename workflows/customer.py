@@ -154,6 +154,7 @@ class CustomerWorkflow:
         if changes := [key.value_set(str(value)) for key, value in values if value and current.get(key) != value]:
             workflow.upsert_search_attributes(changes)
         facts = {"Status": view.status, "Tier": view.tier, "Holds": ", ".join(view.holds), "Job": view.job}
+        facts["Paused"] = "see `clawctl pauses`" if view.paused else None
         lines = [f"- **{name}:** {value}" for name, value in facts.items() if value]
         problem = [f"- **Problem:** `{view.problem.replace('`', '')}`"] if view.problem else []
         workflow.set_current_details("\n".join([*lines, *problem, f"- **Signals:** {', '.join(SIGNALS)}"]))
@@ -174,9 +175,9 @@ async def _converge(work: Work, applied: Applied | None) -> Outcome:
 
 async def _wait(work: Work, applied: Applied) -> Observation:
     seen = applied.seen
-    while applied.rollout and (phase := seen.phase) is not Phase.DONE:
+    while applied.expected and (phase := seen.phase) is not Phase.DONE:
         summary = f"{work}: wait up to {work.deadlines[phase]:g}s for {_WAITS[phase]}"
-        seen = await run_long(Converge.wait, Wait(work=work, rollout=applied.rollout, phase=phase), summary)
+        seen = await run_long(Converge.wait, Wait(work=work, expected=applied.expected, phase=phase), summary)
         if not seen.phase.after(phase):
             return seen.but(phase=phase)
     return seen

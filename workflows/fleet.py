@@ -6,9 +6,12 @@ with workflow.unsafe.imports_passed_through():
     from activities.billing import Billing
     from activities.health import Health
     from activities.notices import Notices
-    from domain.fleet_work import Channel, Comparison, ComparisonReport, HealthReport, Sweep
-    from domain.names import COMPARISON_WORKFLOW, HEALTH_WORKFLOW, OUTBOX_WORKFLOW
+    from activities.rollouts import Rollouts
+    from domain.fleet_work import Channel, Comparison, ComparisonReport, HealthReport, Sweep, Wave
+    from domain.names import COMPARISON_WORKFLOW, HEALTH_WORKFLOW, OUTBOX_WORKFLOW, ROLLOUT_WORKFLOW
     from workflows.steps import SPARINGLY, run_long, run_short
+
+_WAVES_PER_RUN = 50
 
 
 @workflow.defn(name=HEALTH_WORKFLOW)
@@ -37,3 +40,17 @@ class OutboxWorkflow:
     @workflow.run
     async def run(self, channel: Channel) -> int:
         return await run_long(Notices.send_notices, channel, f"send to {channel}")
+
+
+@workflow.defn(name=ROLLOUT_WORKFLOW)
+class RolloutWorkflow:
+    """It ends when the rollout does, or has come to rest after a pause or a halt. A resume starts another."""
+
+    @workflow.run
+    async def run(self, wave: Wave) -> None:
+        for _ in range(_WAVES_PER_RUN):
+            summary = f"upgrade and soak wave {wave.number}" if wave.number else "find the next wave"
+            wave = await run_long(Rollouts.run_wave, wave, summary)
+            if wave.last:
+                return
+        workflow.continue_as_new(wave)

@@ -3,9 +3,9 @@
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from workflows.customer import CustomerWorkflow
-from workflows.fleet import BillingComparisonWorkflow, HealthWorkflow, OutboxWorkflow
+from workflows.fleet import BillingComparisonWorkflow, HealthWorkflow, OutboxWorkflow, RolloutWorkflow
 
-WORKFLOWS = (CustomerWorkflow, HealthWorkflow, BillingComparisonWorkflow, OutboxWorkflow)
+WORKFLOWS = (CustomerWorkflow, HealthWorkflow, BillingComparisonWorkflow, OutboxWorkflow, RolloutWorkflow)
 
 
 def sandbox() -> SandboxedWorkflowRunner:

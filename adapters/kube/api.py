@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -44,25 +44,56 @@ def _reaching() -> Iterator[None]:
 
 
 class KubeApi:
-    def __init__(self, client: Any, loader: Any) -> None:
-        self._client = client
-        self._loader = loader
+    def __init__(self, client: Any, load: Callable[[], Awaitable[None]]) -> None:
+        self._client, self._load = client, load
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, kubeconfig: Path | None = None) -> AsyncIterator[Self]:
+    async def connect(cls, kubeconfig: Path | None = None, context: str | None = None) -> AsyncIterator[Self]:
         """By the given file, else `KUBECONFIG`, else in-cluster, else the user's own file."""
-        settings, loader = Configuration(), None
+        settings = Configuration()
         file = str(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
-        try:
-            if file is None and "KUBERNETES_SERVICE_HOST" in os.environ:
-                config.load_incluster_config(client_configuration=settings)
-            else:
-                loader = await config.load_kube_config(file, client_configuration=settings, persist_config=False)
-        except (config.ConfigException, OSError) as error:
-            raise Refused(f"cannot load the Kubernetes configuration: {error}; set KUBECONFIG") from error
+
+        async def load() -> None:
+            try:
+                if file is None and context is None and "KUBERNETES_SERVICE_HOST" in os.environ:
+                    config.load_incluster_config(client_configuration=settings)
+                else:
+                    await config.load_kube_config(file, context, settings, persist_config=False)
+            except Exception as error:
+                # A parser's message would quote the file.
+                said = error if isinstance(error, config.ConfigException | OSError) else "it is no kubeconfig"
+                raise Refused(
+                    f"cannot load the Kubernetes configuration {file or '(set KUBECONFIG)'}: {said}"
+                ) from None
+
+        await load()
         async with ApiClient(settings) as client:
-            yield cls(client, loader)
+            settings = client.configuration
+            yield cls(client, load)
+
+    async def _address(self, path: str, query: Iterable[tuple[str, object]], **headers: str) -> tuple[str, Any]:
+        _, url, signed, _, _ = await self._client.param_serialize(
+            "GET", path, query_params=list(query), header_params=headers, auth_settings=["BearerToken"]
+        )
+        return url, signed
+
+    @asynccontextmanager
+    async def socket(
+        self, path: str, query: Iterable[tuple[str, object]], protocol: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        """Only after some other request, which makes the client's session."""
+        with _reaching():
+            url, headers = await self._address(path, query)
+            rest = self._client.rest_client
+            name = self._client.configuration.tls_server_name
+            try:
+                async with rest.pool_manager.ws_connect(
+                    url, headers=headers, protocols=[protocol], proxy=rest.proxy, server_hostname=name, heartbeat=60
+                ) as socket:
+                    yield socket
+            except aiohttp.WSServerHandshakeError as error:
+                raise ApiRefused(f"Kubernetes answered {error.status} to {path}", error.status) from None
 
     @asynccontextmanager
     async def open(
@@ -77,12 +108,8 @@ class KubeApi:
         timeout: float = _TIMEOUT_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         with _reaching():
-            _, url, headers, _, _ = await self._client.param_serialize(
-                method,
-                path,
-                query_params=list((query or {}).items()),
-                header_params={"Content-Type": content_type, "Accept": accept},
-                auth_settings=["BearerToken"],
+            url, headers = await self._address(
+                path, (query or {}).items(), **{"Content-Type": content_type, "Accept": accept}
             )
             reply = await self._client.call_api(method, url, headers, body, _request_timeout=timeout)
             async with reply.response as response:
@@ -96,9 +123,10 @@ class KubeApi:
         # Validation errors and admission webhooks quote what they reject.
         said = response.reason if "/secrets" in path and method != "GET" else one_line(reason)
         message = f"Kubernetes answered {status} to {method} {path}: {said}"
-        if status == 401 and self._loader:
-            # Tokens from credential plugins expire.
-            await self._loader.load_and_set(self._client.configuration)
+        if status == 401:
+            # Tokens expire, and are replaced in their file.
+            with suppress(Refused):
+                await self._load()
         passing = "is being terminated" in reason or "not yet ready to handle" in reason
         if passing or status in (401, 408, 409, 410, 429) or status >= 500:
             return Outage(message)
@@ -126,6 +154,13 @@ class KubeApi:
     async def patch(self, path: str, patch: Object, kind: str = "application/merge-patch+json") -> Object | None:
         """None if the object is gone."""
         return await self._unless_missing("PATCH", path, patch, query={"fieldManager": MANAGER}, content_type=kind)
+
+    async def replace_spec(self, item: Object) -> Object:
+        """Unlike an apply, this also removes what others have added."""
+        patch = [{"op": "replace", "path": "/spec", "value": item["spec"]}]
+        return await self.request(
+            "PATCH", path_of(item), patch, query={"fieldManager": MANAGER}, content_type="application/json-patch+json"
+        )
 
     async def apply(self, item: Object) -> Object:
         query = {"fieldManager": MANAGER, "force": "true"}

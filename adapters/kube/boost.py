@@ -3,13 +3,13 @@
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from adapters.kube.api import ApiRefused, KubeApi
-from adapters.kube.boxes import deployment_path, namespace_path
+from adapters.kube.boxes import deployment_path, pods_path
 from domain.manifests import GATEWAY_SELECTOR, HASH_ANNOTATION, Object, cpu_limit
 
 _STRATEGIC = "application/strategic-merge-patch+json"
 
 
-def _quota_lags(error: BaseException) -> bool:
+def quota_lags(error: BaseException) -> bool:
     return isinstance(error, ApiRefused) and "exceeded quota" in str(error)
 
 
@@ -35,18 +35,18 @@ class Resizer:
     async def restore_pods(self, namespace: str) -> None:
         """Each pod goes back to its template's limit. One from an older template is about to go anyway."""
         deployment = await self._api.get(deployment_path(namespace))
-        for pod in await self._api.list(f"{namespace_path(namespace)}/pods", labelSelector=GATEWAY_SELECTOR):
+        for pod in await self._api.list(pods_path(namespace), labelSelector=GATEWAY_SELECTOR):
             template = deployment["spec"]["template"] if deployment else pod
             same = _hash(template) == _hash(pod) and "deletionTimestamp" not in pod["metadata"]
             if same and cpu_limit(pod) > cpu_limit(template):
                 await self._resize(pod, cpu_limit(template))
 
     # Admission goes by the quota's status, which its controller updates a moment after the spec.
-    @retry(retry=retry_if_exception(_quota_lags), wait=wait_fixed(0.05), stop=stop_after_delay(3), reraise=True)
+    @retry(retry=retry_if_exception(quota_lags), wait=wait_fixed(0.05), stop=stop_after_delay(3), reraise=True)
     async def _resize(self, pod: Object, millicores: int) -> None:
         metadata = pod["metadata"]
         container = {"name": "gateway", "resources": {"limits": {"cpu": f"{millicores}m"}}}
-        path = f"{namespace_path(metadata['namespace'])}/pods/{metadata['name']}/resize"
+        path = f"{pods_path(metadata['namespace'])}/{metadata['name']}/resize"
         await self._api.patch(path, {"spec": {"containers": [container]}}, _STRATEGIC)
 
 

@@ -2,16 +2,26 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
+from http import HTTPStatus
 from uuid import UUID
 
 import structlog
 
 from adapters.kube.api import ApiRefused, KubeApi, path_of
 from domain.box import Box, Goal, namespace_of
-from domain.catalog import quantity
-from domain.errors import Refused
-from domain.manifests import BOX_ANNOTATION, CUSTOMER_LABEL, GATEWAY, Manifests, Object
-from domain.readiness import Rollout
+from domain.catalog import digest_of, quantity
+from domain.drift import same_spec
+from domain.errors import Outage, Refused
+from domain.manifests import (
+    BOX_ANNOTATION,
+    CUSTOMER_LABEL,
+    GATEWAY,
+    GATEWAY_SELECTOR,
+    HASH_ANNOTATION,
+    Manifests,
+    Object,
+)
+from domain.readiness import Expectation
 
 log = structlog.get_logger()
 # The data is about to go, so a long goodbye has no use.
@@ -22,15 +32,22 @@ def namespace_path(name: str) -> str:
     return f"/api/v1/namespaces/{name}"
 
 
+def pods_path(namespace: str) -> str:
+    return f"{namespace_path(namespace)}/pods"
+
+
 def deployment_path(namespace: str) -> str:
     return f"/apis/apps/v1/namespaces/{namespace}/deployments/{GATEWAY}"
 
 
-def _belongs_to(namespace: Object, box_ids: Collection[UUID]) -> bool:
-    return namespace["metadata"].get("annotations", {}).get(BOX_ANNOTATION) in map(str, box_ids)
+def belongs_to(namespace: Object, marks: Collection[object]) -> bool:
+    """`marks` are the ids of boxes, and the uids of adopted namespaces."""
+    metadata = namespace["metadata"]
+    own = {metadata["uid"], metadata.get("annotations", {}).get(BOX_ANNOTATION)}
+    return any(str(mark) in own for mark in marks if mark)
 
 
-def _not_ours(name: str) -> Refused:
+def not_ours(name: str) -> Refused:
     return Refused(f"namespace {name} was not made for this box, so it is left as it is; remove it to go on")
 
 
@@ -38,11 +55,14 @@ class Boxes:
     def __init__(self, api: KubeApi) -> None:
         self._api = api
 
-    async def apply(self, box: Box, manifests: Manifests, on_lost_volume: Callable[[], Awaitable[None]]) -> Rollout:
+    async def apply(self, box: Box, manifests: Manifests, on_lost_volume: Callable[[], Awaitable[None]]) -> Expectation:
         name = namespace_of(box.customer_id)
         found = await self._api.get(namespace_path(name))
-        if found and not _belongs_to(found, [box.id]):
-            raise _not_ours(name)
+        if found and not belongs_to(found, [box.id]):
+            raise not_ours(name)
+        if found and "deletionTimestamp" in found["metadata"]:
+            # What is still in it would take the apply, and then go.
+            raise Outage(f"namespace {name} was deleted, and has yet to go")
         claim = await self._api.get(path_of(manifests.claim)) if found else None
         if box.has_run and claim is None:
             # Before an empty volume hides the loss.
@@ -50,27 +70,53 @@ class Boxes:
         await self._api.apply(manifests.namespace)
         # No pod may exist before its quota and its policy. All are awaited, so that none lands after a retry's.
         results = await asyncio.gather(
-            *(self._api.apply(item) for item in (manifests.quota, manifests.policy, manifests.secret)),
+            *map(self._apply_guard, (manifests.quota, manifests.policy)),
+            self._api.apply(manifests.secret),
             self._apply_claim(manifests.claim, claim),
             return_exceptions=True,
         )
         for result in results:
             if isinstance(result, BaseException):
                 raise result
-        metadata = (await self._api.apply(manifests.deployment))["metadata"]
-        return Rollout(
-            namespace=name,
+        metadata = (await self._apply_deployment(manifests.deployment))["metadata"]
+        if claim and "deletionTimestamp" in claim["metadata"]:
+            await self._outwait_claim(box, manifests)
+        return Expectation(
+            customer_id=box.customer_id,
             goal=box.goal,
             uid=metadata["uid"],
             generation=metadata["generation"],
             config_hash=manifests.config_hash,
+            digest=digest_of(vars(manifests)),
         )
+
+    async def _apply_guard(self, guard: Object) -> None:
+        if not same_spec(guard, await self._api.apply(guard)):
+            await self._api.replace_spec(guard)
+
+    async def _apply_deployment(self, deployment: Object) -> Object:
+        try:
+            return await self._api.apply(deployment)
+        except ApiRefused as error:
+            if error.status != HTTPStatus.UNPROCESSABLE_ENTITY or not await self._api.get(path_of(deployment)):
+                raise
+        # What somebody added cannot stand beside ours, such as a rolling update's settings.
+        await self._api.replace_spec(deployment)
+        return await self._api.apply(deployment)
+
+    async def _outwait_claim(self, box: Box, manifests: Manifests) -> None:
+        """A deleted claim goes with its pod, and the next pod can only start on a new one."""
+        pods = await self._api.list(pods_path(namespace_of(box.customer_id)), labelSelector=GATEWAY_SELECTOR)
+        staying = [pod for pod in pods if pod["spec"].get("nodeName") and "deletionTimestamp" not in pod["metadata"]]
+        hashes = {pod["metadata"]["annotations"].get(HASH_ANNOTATION) for pod in staying}
+        if box.goal is Goal.STOPPED or manifests.config_hash not in hashes:
+            raise Outage("the volume was deleted, and has yet to go")
 
     async def _apply_claim(self, claim: Object, found: Object | None) -> None:
         """A claim's class is fixed and its size can only grow, and only where the class allows."""
         if found is None:
             await self._api.apply(claim)
-        elif _size(claim) > _size(found):
+        elif size_of(claim) > size_of(found):
             try:
                 await self._api.patch(path_of(claim), {"spec": {"resources": claim["spec"]["resources"]}})
             except ApiRefused as error:
@@ -80,27 +126,27 @@ class Boxes:
         """Stop the agent even though the rest of its objects cannot be applied."""
         name = namespace_of(box.customer_id)
         found = await self._api.get(namespace_path(name))
-        if found and _belongs_to(found, [box.id]):
+        if found and belongs_to(found, [box.id]):
             await self._api.patch(deployment_path(name), {"spec": {"replicas": 0}})
 
-    async def remove(self, customer_id: UUID, box_ids: Collection[UUID]) -> Rollout | None:
+    async def remove(self, customer_id: UUID, marks: Collection[object]) -> Expectation | None:
         """Start deleting the namespace. None if the boxes have none."""
         name = namespace_of(customer_id)
         found = await self._api.get(namespace_path(name))
         if found is None:
             return None
         metadata = found["metadata"]
-        if not _belongs_to(found, box_ids):
+        if not belongs_to(found, marks):
             if CUSTOMER_LABEL in metadata.get("labels", {}):
                 # An agent of this customer may run there, so the box cannot be called destroyed.
-                raise _not_ours(name)
+                raise not_ours(name)
             return None
         if "deletionTimestamp" not in metadata:
             await self._api.delete(namespace_path(name), {"preconditions": {"uid": metadata["uid"]}})
         # Kubernetes waits 5 s before it empties a namespace, but it admits no new pod meanwhile.
-        await self._api.delete(f"{namespace_path(name)}/pods", {"gracePeriodSeconds": _DESTROY_GRACE_SECONDS})
-        return Rollout(namespace=name, goal=Goal.GONE, uid=metadata["uid"])
+        await self._api.delete(pods_path(name), {"gracePeriodSeconds": _DESTROY_GRACE_SECONDS})
+        return Expectation(customer_id=customer_id, goal=Goal.GONE, uid=metadata["uid"])
 
 
-def _size(claim: Object) -> int:
+def size_of(claim: Object) -> int:
     return int(quantity(claim["spec"]["resources"]["requests"]["storage"]))

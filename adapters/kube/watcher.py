@@ -10,7 +10,7 @@ from adapters.kube.boxes import deployment_path, namespace_path
 from adapters.kube.mirror import Mirror
 from domain.box import Goal
 from domain.manifests import GATEWAY, GATEWAY_SELECTOR, MANAGED_BY, MANAGER, Object
-from domain.readiness import DONE, Observation, Phase, Rollout, observe, observe_deletion, start_is_on_course
+from domain.readiness import DONE, Expectation, Observation, Phase, observe, observe_deletion, start_is_on_course
 
 _METADATA = ("name", "namespace", "uid", "annotations", "deletionTimestamp", "finalizers")
 # After the API server comes back, the controllers need this long to reconnect and catch up.
@@ -28,7 +28,9 @@ def _essentials(item: Object) -> Object:
     spec["containers"] = [_pick(each, "image", "resources") for each in item["spec"].get("containers", ())]
     status = _pick(item["status"], "phase", "observedGeneration", "replicas", "updatedReplicas", "availableReplicas")
     status["conditions"] = [_pick(c, "type", "status", "message") for c in item["status"].get("conditions", ())]
-    status["containerStatuses"] = [_pick(c, "state", "lastState") for c in item["status"].get("containerStatuses", ())]
+    status["containerStatuses"] = [
+        _pick(c, "state", "lastState", "restartCount") for c in item["status"].get("containerStatuses", ())
+    ]
     return {"metadata": _pick(item["metadata"], *_METADATA), "spec": spec, "status": status}
 
 
@@ -51,11 +53,16 @@ class Watcher:
     def synced(self) -> bool:
         return self._pods.synced and self._deployments.synced and self._namespaces.synced
 
+    def pods(self, namespace: str) -> list[Object]:
+        return self._pods.within(namespace)
+
     def _wake(self, namespace: str) -> None:
         for event in self._waiters.get(namespace, ()):
             event.set()
 
-    async def wait(self, rollout: Rollout, past: Phase, seconds: float, report: Callable[[str], object]) -> Observation:
+    async def wait(
+        self, expected: Expectation, past: Phase, seconds: float, report: Callable[[str], object]
+    ) -> Observation:
         """Until the box is past the phase or the time is up. Time without sight of the cluster does not count."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + seconds
@@ -65,34 +72,34 @@ class Watcher:
                 report("waiting for Kubernetes to come back")
             elif clock() >= deadline:
                 # A watch can be dead without our knowing, so a failure rests on a direct answer.
-                return await self._ask(rollout)
-            elif (seen := await self._look(rollout)).phase.after(past):
+                return await self._ask(expected)
+            elif (seen := await self._look(expected)).phase.after(past):
                 return seen
             else:
                 report(str(seen))
-            await self._change(rollout.namespace, min(deadline - clock(), _TICK_SECONDS))
+            await self._change(expected.namespace, min(deadline - clock(), _TICK_SECONDS))
 
-    async def glance(self, rollout: Rollout, seconds: float) -> Observation:
+    async def glance(self, expected: Expectation, seconds: float) -> Observation:
         """Give the box a moment to be done."""
-        seen = Observation(phase=Phase.DELETING if rollout.goal is Goal.GONE else Phase.STOPPING)
+        seen = Observation(phase=Phase.DELETING if expected.goal is Goal.GONE else Phase.STOPPING)
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while self.synced and (seen := await self._look(rollout)) != DONE:
-                    await self._change(rollout.namespace, seconds)
+                while self.synced and (seen := await self._look(expected)) != DONE:
+                    await self._change(expected.namespace, seconds)
         return seen
 
-    async def starting_pods(self, rollout: Rollout) -> AsyncIterator[tuple[Object, bool]]:
+    async def starting_pods(self, expected: Expectation) -> AsyncIterator[tuple[Object, bool]]:
         """For ever: each pod once when its start is on course, and once when it has gone wrong."""
         seen = set()
         while True:
-            for pod in self._pods.within(rollout.namespace):
-                on_course = start_is_on_course(pod, rollout)
+            for pod in self._pods.within(expected.namespace):
+                on_course = start_is_on_course(pod, expected)
                 if on_course is not None and (pod["metadata"]["uid"], on_course) not in seen:
                     seen.add((pod["metadata"]["uid"], on_course))
                     yield pod, on_course
                     break
             else:
-                await self._change(rollout.namespace, None)
+                await self._change(expected.namespace, None)
 
     async def _change(self, namespace: str, seconds: float | None) -> None:
         event = asyncio.Event()
@@ -106,19 +113,19 @@ class Watcher:
             if not self._waiters[namespace]:
                 del self._waiters[namespace]
 
-    async def _look(self, rollout: Rollout) -> Observation:
-        name = rollout.namespace
-        if rollout.goal is Goal.GONE:
-            seen = observe_deletion(rollout, next(iter(self._namespaces.within(name)), None))
+    async def _look(self, expected: Expectation) -> Observation:
+        name = expected.namespace
+        if expected.goal is Goal.GONE:
+            seen = observe_deletion(expected, next(iter(self._namespaces.within(name)), None))
         else:
             deployments = (item for item in self._deployments.within(name) if item["metadata"]["name"] == GATEWAY)
-            seen = observe(rollout, next(deployments, None), self._pods.within(name))
+            seen = observe(expected, next(deployments, None), self._pods.within(name))
         # A watch that lags also shows nothing, so an absence is confirmed.
-        return await self._ask(rollout) if seen == DONE and rollout.goal is not Goal.RUNNING else seen
+        return await self._ask(expected) if seen == DONE and expected.goal is not Goal.RUNNING else seen
 
-    async def _ask(self, rollout: Rollout) -> Observation:
-        path = namespace_path(rollout.namespace)
-        if rollout.goal is Goal.GONE:
-            return observe_deletion(rollout, await self._api.get(path))
-        deployment = await self._api.get(deployment_path(rollout.namespace))
-        return observe(rollout, deployment, await self._api.list(f"{path}/pods", labelSelector=f"app={GATEWAY}"))
+    async def _ask(self, expected: Expectation) -> Observation:
+        path = namespace_path(expected.namespace)
+        if expected.goal is Goal.GONE:
+            return observe_deletion(expected, await self._api.get(path))
+        deployment = await self._api.get(deployment_path(expected.namespace))
+        return observe(expected, deployment, await self._api.list(f"{path}/pods", labelSelector=f"app={GATEWAY}"))

@@ -1,13 +1,19 @@
 """The desired state of boxes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 from uuid import UUID, uuid4
 
+from adapters.postgres import catalogs
 from adapters.postgres.database import Connection
 from domain.billing import Funding
 from domain.box import AgentSettings, Box, BoxStatus, Goal, Spec, namespace_of
+from domain.catalog import Published
 from domain.errors import Refused
+from domain.lifecycle import Context
+from domain.pauses import Pause, covering
 from domain.work import RETENTION
 
 # A customer's current box, as `b`, for a query that has the customer as `c`.
@@ -20,23 +26,61 @@ CURRENT_BOX = """
 
 
 @dataclass(frozen=True)
+class Leaving:
+    """A box that is being destroyed. A new box has to wait for its namespace."""
+
+    id: UUID
+    target: str | None
+    adopted: str | None
+
+
+@dataclass(frozen=True)
 class State:
     box: Box
     # The columns as they stand, which the dashboard may have changed since the last revision.
     stored: AgentSettings
     revision_id: int | None = None
-    # The customer's boxes that are being destroyed. A new box has to wait for their namespace.
-    leaving: tuple[UUID, ...] = ()
+    # All on one target. Those on another come next.
+    leaving: tuple[Leaving, ...] = ()
     next_purge: datetime | None = None
     funding: Funding = field(default_factory=Funding)
     # Stripe has news that billing has not looked at.
     hinted: bool = False
     review_at: datetime | None = None
     boost_until: datetime | None = None
+    pauses: tuple[Pause, ...] = ()
+    parked: bool = False
+    # The latest, then the box's own. None before the first is applied.
+    catalogs: tuple[Published, Published] | None = None
 
     @property
     def goal(self) -> Goal:
         return Goal.GONE if self.leaving else self.box.goal
+
+    @property
+    def latest(self) -> Published:
+        if self.catalogs is None:
+            raise Refused(catalogs.NONE_YET)
+        return self.catalogs[0]
+
+    @property
+    def catalog(self) -> Published:
+        """The version that the box is rendered from."""
+        return self.catalogs[1] if self.catalogs else self.latest
+
+    @property
+    def target(self) -> str:
+        """Where the work is."""
+        return (self.leaving[0].target if self.leaving else self.box.spec.target) or self.latest.default_target
+
+    def pause(self, asked_target: str | None = None) -> Pause | None:
+        if not self.pauses:
+            return None
+        target = self.target if self.box.status.provisioned or self.leaving else asked_target or self.target
+        return covering(self.pauses, self.box.customer_id, target)
+
+    def context(self) -> Context:
+        return Context(stored=self.stored, catalog=self.latest, new_box_id=uuid4())
 
 
 async def lock(db: Connection, customer_id: UUID) -> None:
@@ -45,40 +89,68 @@ async def lock(db: Connection, customer_id: UUID) -> None:
         raise Refused(f"no customer has the id {customer_id}")
 
 
-async def load(db: Connection, customer_id: UUID) -> State:
-    (row,) = await db.fetch(
-        f"""
-        SELECT b.*, r.spec, b.activated_at IS NOT NULL AS has_run, r.id IS NOT NULL AS managed,
+def _states(customers: str) -> str:
+    return f"""
+        SELECT b.*, c.id AS customer, r.spec, b.activated_at IS NOT NULL AS has_run, r.id IS NOT NULL AS managed,
             f.funding, f.hints > f.reviewed AS hinted, f.due_at,
+            latest.version AS latest_version, latest.digest AS latest_digest,
+            (SELECT digest FROM claw_catalogs WHERE version = (r.spec ->> 'catalog')::int) AS own_digest,
             EXISTS (
                 SELECT FROM claw_bots WHERE bot_id = (r.spec #>> '{{bot,id}}')::bigint AND customer_id <> c.id
             ) AS bot_taken,
             ARRAY (
-                SELECT id FROM boxes WHERE customer_id = c.id AND status = 'destroying' AND version > 0
+                SELECT (l.id, spec ->> 'target', adopted)
+                FROM boxes l JOIN claw_revisions ON claw_revisions.id = revision_id
+                WHERE customer_id = c.id AND status = 'destroying' ORDER BY version
             ) AS leaving,
             (
                 SELECT min(destroyed_at) + $2 FROM boxes
                 WHERE customer_id = c.id AND status = 'destroyed' AND purged_at IS NULL
-            ) AS next_purge
-        FROM (SELECT $1::uuid AS id) c LEFT JOIN {CURRENT_BOX} ON true
+            ) AS next_purge,
+            (SELECT jsonb_agg(p) FROM claw_active_pauses p WHERE coalesce(customer_id = c.id, true)) AS pauses,
+            EXISTS (SELECT FROM claw_parked WHERE customer_id = c.id) AS parked
+        FROM {customers} c (id) LEFT JOIN {CURRENT_BOX} ON true LEFT JOIN {catalogs.LATEST} latest ON true
         LEFT JOIN claw_revisions r ON r.id = b.revision_id LEFT JOIN claw_billing f ON f.customer_id = c.id
-        """,
-        customer_id,
-        RETENTION,
-    )
+    """
+
+
+async def load(db: Connection, customer_id: UUID) -> State:
+    (row,) = await db.fetch(_states("(SELECT $1::uuid)"), customer_id, RETENTION)
+    return await _state(db, row)
+
+
+async def load_many(db: Connection, customer_ids: Collection[UUID]) -> list[State]:
+    return [await _state(db, row) for row in await db.fetch(_states("unnest($1::uuid[])"), customer_ids, RETENTION)]
+
+
+async def with_a_box(db: Connection) -> list[UUID]:
+    """The customers who have anything on a target."""
+    rows = await db.fetch("SELECT DISTINCT customer_id FROM boxes WHERE status NOT IN ('pending', 'destroyed')")
+    return [row["customer_id"] for row in rows]
+
+
+async def _state(db: Connection, row: Any) -> State:
     stored = AgentSettings(**{name: row[name] for name in AgentSettings.model_fields if row[name] is not None})
     spec = Spec.model_validate(row["spec"]) if row["spec"] else Spec(settings=stored)
     spec = spec.but(bot=None) if row["bot_taken"] else spec
+    leaving = [Leaving(*each) for each in row["leaving"]]
+    both = None
+    if row["latest_version"]:
+        latest = await catalogs.parsed(db, row["latest_version"], row["latest_digest"])
+        both = latest, await catalogs.parsed(db, spec.catalog, row["own_digest"]) if spec.catalog else latest
     return State(
-        box=Box.model_validate({**row, "spec": spec}) if row["id"] else Box(id=uuid4(), customer_id=customer_id),
+        box=Box.model_validate({**row, "spec": spec}) if row["id"] else Box(id=uuid4(), customer_id=row["customer"]),
         stored=stored,
         revision_id=row["revision_id"],
-        leaving=tuple(row["leaving"]),
+        leaving=tuple(each for each in leaving if each.target == leaving[0].target),
         next_purge=row["next_purge"],
         funding=Funding.model_validate(row["funding"] or {}),
         hinted=bool(row["hinted"]),
         review_at=row["due_at"],
         boost_until=row["boost_until"],
+        pauses=tuple(Pause(**each) for each in row["pauses"] or ()),
+        parked=row["parked"],
+        catalogs=both,
     )
 
 
@@ -118,7 +190,16 @@ async def save(db: Connection, box: Box, before: State, columns: AgentSettings |
     )
 
 
-async def mark_destroyed(db: Connection, box_ids: tuple[UUID, ...]) -> None:
+async def mark_adopted(db: Connection, box_id: UUID, namespace_uid: str | None) -> None:
+    """None once its files are on the volume."""
+    await db.execute(
+        "UPDATE boxes SET adopted = $2, activated_at = coalesce(activated_at, now()) WHERE id = $1",
+        box_id,
+        namespace_uid,
+    )
+
+
+async def mark_destroyed(db: Connection, box_ids: Collection[UUID]) -> None:
     await db.execute(
         """
         UPDATE boxes SET status = $2, destroyed_at = now(), last_updated = now(), settled = true, problem = NULL

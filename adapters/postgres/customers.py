@@ -5,12 +5,13 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from adapters.keyring import KeyRing
-from adapters.postgres import boxes, tokens
+from adapters.postgres import boxes, catalogs, pauses, tokens
 from adapters.postgres.database import Connection
-from domain.box import AgentSettings, Box, Spec
+from domain.box import AgentSettings, Box, BoxStatus, Spec
 from domain.errors import Refused, one_line
 from domain.inputs import NewCustomer
 from domain.model import Model
+from domain.pauses import covering
 
 
 class Status(Model):
@@ -21,7 +22,15 @@ class Status(Model):
     holds: tuple[str, ...]
     problem: str | None
     box_id: UUID | None
+    target: str | None
     release: str | None
+    catalog_version: int | None
+    # What the latest catalog has that the box does not: its release, or its tier's or target's settings.
+    behind: tuple[str, ...] = ()
+    pinned: bool
+    # Its files are still in the pod that the old operator made.
+    adopted: bool
+    paused: str | None = None
     model: str | None
     thinking_level: str | None
     telegram_user_ids: tuple[int, ...]
@@ -50,6 +59,9 @@ class Job(Model):
     progress: str | None
     note: str | None
     actor: str | None
+    # Of what the job applied, and the catalog that this was rendered from.
+    digest: str | None
+    catalog_version: int | None
     payload: dict[str, Any]
     created_at: datetime
     started_at: datetime | None
@@ -104,6 +116,9 @@ async def statuses(
             SELECT c.id AS customer_id, c.email, coalesce(b.status, 'pending')::text AS status,
                 coalesce(r.spec ->> 'tier', s.tier::text) AS tier, coalesce(b.holds, '{{}}') AS holds, b.problem,
                 b.id AS box_id, r.spec ->> 'release' AS release, b.model, b.thinking_level,
+                r.spec ->> 'target' AS target, (r.spec ->> 'catalog')::int AS catalog_version,
+                b.adopted IS NOT NULL AND b.status <> 'destroyed' AS adopted,
+                c.id IN (SELECT customer_id FROM claw_pins) AS pinned,
                 coalesce(b.telegram_user_ids, '{{}}') AS telegram_user_ids, (r.spec #>> '{{bot,id}}')::bigint AS bot_id,
                 (SELECT count(*) FROM claw_commands WHERE customer_id = c.id) AS open_jobs,
                 funding #>> '{{plan,id}}' AS subscription_id, funding #>> '{{plan,status}}' AS stripe_status,
@@ -123,12 +138,24 @@ async def statuses(
         """,
         *(customer_id, status, tier),
     )
-    return [Status.model_validate(dict(row)) for row in rows]
+    latest, paused = await catalogs.newest(db), await pauses.active(db)
+    lacks: dict[tuple[Any, ...], tuple[str, ...]] = {}
+    result = []
+    for row in rows:
+        shape = tuple(row[name] for name in ("catalog_version", "tier", "release", "target"))
+        live = latest and row["release"] and BoxStatus(row["status"]).provisioned
+        if latest and live and shape not in lacks:
+            own = await catalogs.at(db, row["catalog_version"] or latest.version)
+            lacks[shape] = latest.ahead_of(Spec(tier=row["tier"], release=row["release"], target=row["target"]), own)
+        pause = covering(paused, row["customer_id"], row["target"])
+        result.append(Status(**row, behind=lacks[shape] if live else (), paused=pause and str(pause)))
+    return result
 
 
 # Rows with no actor are another operator's, whose payloads hold bot tokens.
 _JOBS = """
     SELECT j.id AS job_id, j.customer_id, command_id, job_type, status, error_log AS error, progress, note, actor,
+        digest, catalog_version,
         CASE WHEN actor IS NULL THEN '{}' ELSE payload END AS payload, created_at, started_at, completed_at
     FROM operator_jobs j LEFT JOIN claw_commands ON job_id = j.id
 """

@@ -6,11 +6,12 @@ from datetime import timedelta
 from uuid import UUID
 
 from adapters.postgres.database import Connection
+from adapters.postgres.pauses import PAUSED
 
 
 @dataclass(frozen=True)
 class Resting:
-    """A provisioned box with no job in hand."""
+    """A provisioned box with no job in hand, that no pause covers."""
 
     id: UUID
     customer_id: UUID
@@ -20,15 +21,25 @@ class Resting:
     settled: bool
     should_run: bool
     has_live_token: bool
+    adopted: bool
+    boosted: bool
+    target: str | None
+    tier: str
+    release: str | None
+    catalog: int | None
 
 
 async def resting_boxes(db: Connection) -> list[Resting]:
     rows = await db.fetch(
-        """
-        SELECT b.id, b.customer_id, version, status, told, settled, holds = '{}', t.id IS NOT NULL
-        FROM boxes b LEFT JOIN proxy_tokens t ON t.id = b.proxy_token_id AND t.revoked_at IS NULL
-        WHERE revision_id IS NOT NULL AND status IN ('active', 'unhealthy', 'suspended')
+        f"""
+        SELECT b.id, b.customer_id, version, status, told, settled, holds = '{{}}', t.id IS NOT NULL,
+            adopted IS NOT NULL, boost_millicores IS NOT NULL,
+            spec ->> 'target', spec ->> 'tier', spec ->> 'release', (spec ->> 'catalog')::int
+        FROM boxes b JOIN claw_revisions r ON r.id = b.revision_id
+        LEFT JOIN proxy_tokens t ON t.id = b.proxy_token_id AND t.revoked_at IS NULL
+        WHERE status IN ('active', 'unhealthy', 'suspended')
             AND NOT EXISTS (SELECT FROM claw_commands WHERE customer_id = b.customer_id)
+            AND NOT {PAUSED}
         """
     )
     return [Resting(*row) for row in rows]

@@ -51,6 +51,29 @@ async def add(db: Connection, customer_id: UUID, order: Order, actor: str, *, ar
     return job_id
 
 
+async def dashboard_row(db: Connection, job_id: UUID) -> tuple[UUID, bool] | None:
+    """Whose the job is, and whether it has yet to be taken by anyone."""
+    row = await db.fetchrow(
+        "SELECT customer_id, actor IS NULL AND status = 'queued' FROM operator_jobs WHERE id = $1", job_id
+    )
+    return (row[0], row[1]) if row else None
+
+
+async def take_over(db: Connection, job_id: UUID, customer_id: UUID, order: Order) -> None:
+    """Queue the order under the dashboard's own row, whose payload loses its tokens."""
+    await db.execute(
+        """
+        WITH job AS (
+            INSERT INTO operator_jobs (id, customer_id, job_type, status, payload, command_id, actor, created_at)
+            VALUES ($1, $2, $3, 'queued', $4, $5, 'dashboard', now())
+            ON CONFLICT (id) DO UPDATE SET (payload, command_id, actor) = ($4, $5, 'dashboard')
+        )
+        INSERT INTO claw_commands (job_id, customer_id, content) VALUES ($1, $2, $6)
+        """,
+        *(job_id, customer_id, order.command.kind, order.audited(), order.command.command_id, order),
+    )
+
+
 async def record(db: Connection, inbox: Inbox) -> int:
     """Queue the signals that are new, and say how many of this chain's are recorded. Needs the customer's lock."""
     known: int = await db.fetchval("SELECT signals FROM claw_chains WHERE chain = $1", inbox.chain) or 0
@@ -141,10 +164,30 @@ async def waiting_stops(db: Connection, customer_id: UUID) -> list[tuple[Command
     return [(Command.model_validate(row["command"]), row["waited"]) for row in rows]
 
 
+async def put_suspension_first(db: Connection, customer_id: UUID) -> bool:
+    """Move a person's admin suspension to the head of the line, if one is in it."""
+    rows = await db.fetch(
+        "SELECT * FROM claw_commands WHERE customer_id = $1 AND position IS NOT NULL ORDER BY position", customer_id
+    )
+    undone = False
+    for row in rows:
+        order = Order.model_validate(row["content"])
+        undone |= order.command.kind in (Kind.REACTIVATE, Kind.PROVISION)
+        if order.by_hand and order.command.is_admin_suspension:
+            place = "UPDATE claw_commands SET position = $2 WHERE job_id = $1"
+            await db.execute(place, row["job_id"], -abs(row["position"]))
+            if undone:
+                # An earlier command would lift the hold, so the suspension also keeps its own place.
+                again = Order(command=order.command.but(command_id=None), by_hand=False)
+                await db.execute(place, await add(db, customer_id, again, "pause", arrived=True), row["position"])
+            return True
+    return False
+
+
 async def begin(db: Connection, job_id: UUID, box_id: UUID, revision_before: int | None) -> None:
     await db.execute(
         """
-        WITH command AS (UPDATE claw_commands SET revision_before = $3 WHERE job_id = $1)
+        WITH command AS (UPDATE claw_commands SET revision_before = $3, progress = NULL WHERE job_id = $1)
         UPDATE operator_jobs SET status = 'running', box_id = $2, started_at = clock_timestamp()
         WHERE id = $1 AND status = 'queued'
         """,
@@ -162,6 +205,19 @@ async def begin_undoing(db: Connection, job_id: UUID, failure: str) -> None:
 
 async def note_progress(db: Connection, job_id: UUID, progress: str) -> None:
     await db.execute("UPDATE claw_commands SET progress = $2 WHERE job_id = $1", job_id, progress)
+
+
+async def note_applied(db: Connection, job_id: UUID | None, digest: str, catalog_version: int) -> None:
+    await db.execute(
+        "UPDATE operator_jobs SET digest = $2, catalog_version = $3 WHERE id = $1", job_id, digest, catalog_version
+    )
+
+
+async def in_mid_job(db: Connection) -> set[UUID]:
+    rows = await db.fetch(
+        "SELECT c.customer_id FROM claw_commands c JOIN operator_jobs j ON j.id = job_id WHERE status = 'running'"
+    )
+    return {row["customer_id"] for row in rows}
 
 
 async def add_note(db: Connection, job_id: UUID | None, note: str) -> None:

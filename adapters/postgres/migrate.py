@@ -4,9 +4,11 @@ import psycopg
 from pydantic import SecretStr
 from yoyo import get_backend, read_migrations
 
+from adapters.postgres.database import Connection
 from domain.errors import Outage, Refused, one_line
 
 _LOCK = 0x636C6177
+_DIRECTORY = Path(__file__).with_name("migrations")
 
 
 def migrate(url: SecretStr) -> list[str]:
@@ -18,10 +20,16 @@ def migrate(url: SecretStr) -> list[str]:
             lock.execute("SELECT pg_advisory_lock(%s)", [_LOCK])
             backend = get_backend("postgresql+psycopg://" + address.partition("://")[2])
             with backend.connection:
-                missing = backend.to_apply(read_migrations(str(Path(__file__).with_name("migrations"))))
+                missing = backend.to_apply(read_migrations(str(_DIRECTORY)))
                 backend.apply_migrations(missing)
     except psycopg.OperationalError as error:
         raise Outage(f"Postgres is unreachable: {one_line(str(error))}") from error
     except psycopg.Error as error:
         raise Refused(f"cannot migrate the database: {one_line(str(error).splitlines()[0])}") from error
     return [migration.id for migration in missing]
+
+
+async def missing_migrations(db: Connection) -> list[str]:
+    """Unlike yoyo, this writes nothing."""
+    applied = {row["migration_id"] for row in await db.fetch("SELECT migration_id FROM _yoyo_migration")}
+    return sorted({path.stem for path in _DIRECTORY.glob("*.sql")} - applied)

@@ -37,3 +37,15 @@ async def is_salvaged(db: Connection, run_id: str) -> bool:
 
 async def mark_salvaged(db: Connection, run_id: str) -> None:
     await db.execute("INSERT INTO claw_salvaged_runs VALUES ($1) ON CONFLICT DO NOTHING", run_id)
+
+
+async def needing_a_workflow(db: Connection) -> list[UUID]:
+    """Customers with a box, a job or a timer."""
+    rows = await db.fetch(
+        """
+        SELECT customer_id FROM boxes WHERE revision_id IS NOT NULL AND status <> 'pending'
+        UNION SELECT customer_id FROM claw_commands
+        UNION SELECT customer_id FROM claw_billing WHERE hints > reviewed OR due_at IS NOT NULL
+        """
+    )
+    return [row["customer_id"] for row in rows]

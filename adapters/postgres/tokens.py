@@ -1,16 +1,38 @@
 """Encrypted tokens, and who may use which bot."""
 
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
 from uuid import UUID, uuid4
 
 from pydantic import SecretStr
 
 from adapters.keyring import KeyRing
 from adapters.postgres.database import Connection, Database
+from domain.adoption import secret_values
 from domain.box import Bot, Box
+from domain.catalog import Catalog
 from domain.errors import Refused
 from domain.inputs import bot_id
+from domain.manifests import Credentials, Object, Wanted
 
 _ROTATION_BATCH = 500
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """A box's. None for one that is missing, or that the proxy has revoked."""
+
+    bot: SecretStr | None
+    proxy: SecretStr | None
+    as_found: SecretStr | None
+
+    def objects(self) -> tuple[Object, ...]:
+        return tuple(json.loads(self.as_found.get_secret_value())) if self.as_found else ()
+
+    def wanted(self, box: Box, catalog: Catalog) -> Wanted:
+        empty = SecretStr("")
+        return Wanted(box, catalog, Credentials(self.bot or empty, self.proxy or empty), self.objects())
 
 
 async def claim_bot(db: Connection, customer_id: UUID, bot: int) -> None:
@@ -26,7 +48,7 @@ async def claim_bot(db: Connection, customer_id: UUID, bot: int) -> None:
         raise Refused(f"bot {bot} is already in use by customer {owner}; make another bot with BotFather")
 
 
-async def _store(db: Connection, keys: KeyRing, secret_id: UUID, customer_id: UUID, token: SecretStr) -> None:
+async def store(db: Connection, keys: KeyRing, secret_id: UUID, customer_id: UUID, token: SecretStr) -> None:
     await db.execute("INSERT INTO claw_secrets VALUES ($1, $2, $3)", secret_id, customer_id, keys.encrypt(token))
 
 
@@ -36,7 +58,7 @@ def new_bot(token: SecretStr) -> Bot:
 
 async def store_bot(db: Connection, keys: KeyRing, customer_id: UUID, bot: Bot, token: SecretStr) -> None:
     await claim_bot(db, customer_id, bot.id)
-    await _store(db, keys, bot.secret_id, customer_id, token)
+    await store(db, keys, bot.secret_id, customer_id, token)
 
 
 async def store_proxy_token(db: Connection, keys: KeyRing, box: Box, token_id: UUID, token: SecretStr) -> None:
@@ -48,30 +70,35 @@ async def store_proxy_token(db: Connection, keys: KeyRing, box: Box, token_id: U
         """,
         *(box.id, box.version, box.proxy_token_id, token_id),
     ):
-        await _store(db, keys, token_id, box.customer_id, token)
+        await store(db, keys, token_id, box.customer_id, token)
 
 
-async def read(db: Connection, keys: KeyRing, *secret_ids: UUID | None) -> list[SecretStr | None]:
-    """None for a token that is missing, or that the proxy has revoked."""
+async def read(db: Connection, keys: KeyRing, boxes: Collection[Box]) -> list[Secrets]:
+    wanted = [(box.spec.bot and box.spec.bot.secret_id, box.proxy_token_id, box.spec.as_found) for box in boxes]
     rows = await db.fetch(
         """
         SELECT id, ciphertext FROM claw_secrets s
         WHERE id = ANY ($1) AND NOT EXISTS (SELECT FROM proxy_tokens WHERE id = s.id AND revoked_at IS NOT NULL)
         """,
-        secret_ids,
+        [secret_id for ids in wanted for secret_id in ids],
     )
     found = {row["id"]: keys.decrypt(row["ciphertext"]) for row in rows}
-    return [found.get(secret_id) for secret_id in secret_ids]
+    return [Secrets(*map(found.get, ids)) for ids in wanted]
 
 
-async def all_of(db: Connection, keys: KeyRing, customer_id: UUID) -> list[SecretStr]:
-    rows = await db.fetch("SELECT ciphertext FROM claw_secrets WHERE customer_id = $1", customer_id)
-    return [keys.decrypt(row["ciphertext"]) for row in rows]
+async def all_of(db: Connection, keys: KeyRing, box: Box) -> list[str]:
+    """Every token that the customer's agent may have been given."""
+    rows = await db.fetch("SELECT ciphertext FROM claw_secrets WHERE customer_id = $1", box.customer_id)
+    (own,) = await read(db, keys, [box])
+    found = [secret_values(item).get("KIMI_API_KEY", "") for item in own.objects() if item["kind"] == "Secret"]
+    return [*(keys.decrypt(row["ciphertext"]).get_secret_value() for row in rows), *filter(None, found)]
 
 
+# Nothing tells which of an adopted box's tokens its pod has, so none is revoked while that pod should run.
 _STRAYS = """
     SELECT t.id FROM proxy_tokens t JOIN boxes b ON b.id = t.box_id
     WHERE t.revoked_at IS NULL AND b.version > 0 AND t.id IS DISTINCT FROM b.proxy_token_id
+        AND (b.adopted IS NULL OR b.status IN ('destroying', 'destroyed'))
 """
 
 
@@ -90,20 +117,25 @@ async def release_unused(db: Connection, customer_id: UUID) -> None:
     await db.execute(
         """
         WITH uses AS (
-            SELECT r.spec -> 'bot' AS bot, (r.id = b.revision_id AND b.status <> 'destroyed') AS current
+            SELECT r.spec, (r.id = b.revision_id AND b.status <> 'destroyed') AS current
             FROM boxes b JOIN claw_revisions r ON r.box_id = b.id WHERE b.customer_id = $1
-            UNION
-            SELECT content -> 'bot', true FROM claw_commands WHERE customer_id = $1
+            UNION ALL
+            SELECT coalesce(content #> '{adoption,spec}', content), true FROM claw_commands WHERE customer_id = $1
         ), bots AS (
             DELETE FROM claw_bots WHERE customer_id = $1
-                AND NOT EXISTS (SELECT FROM uses WHERE current AND (bot ->> 'id')::bigint = bot_id)
+                AND NOT EXISTS (SELECT FROM uses WHERE current AND (spec #>> '{bot,id}')::bigint = bot_id)
         )
         DELETE FROM claw_secrets s WHERE customer_id = $1
-            AND NOT EXISTS (SELECT FROM uses WHERE (bot ->> 'secret_id')::uuid = s.id)
+            AND NOT EXISTS (SELECT FROM uses WHERE s.id::text IN (spec #>> '{bot,secret_id}', spec ->> 'as_found'))
             AND NOT EXISTS (SELECT FROM boxes WHERE customer_id = $1 AND proxy_token_id = s.id)
         """,
         customer_id,
     )
+
+
+async def count_readable(db: Connection, keys: KeyRing) -> int:
+    """Raises if the keys do not open them all."""
+    return len([keys.decrypt(row["ciphertext"]) for row in await db.fetch("SELECT ciphertext FROM claw_secrets")])
 
 
 async def reencrypt(database: Database, keys: KeyRing) -> int:

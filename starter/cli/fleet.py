@@ -23,9 +23,9 @@ def run(as_json: Json = False) -> None:
     """Check every box now, and wait for the jobs that follow."""
     with spinner("waiting for a worker to check every box"):
         report = with_fleet(lambda fleet: fleet.check_health())
-    if report.error:
-        raise Refused(f"no box was checked: {report.error}")
     summary = f"{report.ready} ready, {report.not_ready} not ready, {report.jobs} job(s) run"
+    if report.error:
+        raise Refused(f"some boxes were not checked: {report.error}; of the rest, {summary}")
     emit(as_json, report, "\n".join([*_lines(report.some), summary]))
 
 
@@ -69,3 +69,13 @@ def serve_billing(as_json: Json = False) -> None:
     from starter.webhook import serve
 
     run_server("billing worker", WebhookSettings, serve)
+
+
+@serve.command("bridge")
+def serve_bridge(as_json: Json = False) -> None:
+    """Turn the dashboard's Redis jobs into commands."""
+    from adapters.process import run_server
+    from adapters.settings import BridgeSettings
+    from starter.bridge import serve
+
+    run_server("bridge", BridgeSettings, serve)

@@ -10,18 +10,24 @@ from uuid import UUID
 import typer
 
 from domain.errors import Refused
-from starter.cli.output import Json, cell, emit, spinner
+from starter.cli.output import Json, cell, diff, emit, spinner
+from starter.cli.plans import box_lines
 from starter.cli.session import (
     TIERS,
     BotTokenFile,
+    DryRun,
+    TargetName,
     TelegramUsers,
     Who,
     choices,
     read_bot_token,
     with_customer,
+    with_targets,
 )
 
 if TYPE_CHECKING:
+    from adapters.targets import Targets
+    from domain.commands import Command
     from domain.inputs import Update
     from starter.client import Fleet
 
@@ -39,12 +45,16 @@ class _Request:
     who: str
     command_id: str | None
     no_wait: bool
+    dry_run: bool
     as_json: bool
 
     def send(self, kind: str, update: "Update | None" = None, **fields: object) -> None:
         from domain.commands import Command, Kind
 
         command = Command.of(Kind(kind), command_id=self.command_id, **fields)
+        if self.dry_run:
+            self._show_plan(command, update)
+            return
 
         async def run(fleet: "Fleet", customer_id: UUID) -> bool:
             accepted = await fleet.submit(customer_id, command, update)
@@ -63,13 +73,27 @@ class _Request:
             summary = f"{kind} complete: the box is {box.status}{held}"
             emit(self.as_json, {**dict(job), "box_status": box.status}, None if job.error else summary)
             if job.note:
-                print(f"warning: {job.note}", file=sys.stderr)
+                print(f"note: {job.note}", file=sys.stderr)
             if job.error:
                 print(f"error: {kind} failed: {job.error}", file=sys.stderr)
             return not job.error
 
         if not with_customer(self.who, run):
             raise typer.Exit(1)
+
+    def _show_plan(self, command: "Command", update: "Update | None") -> None:
+        from domain.inputs import Update
+        from starter import plans
+
+        async def run(fleet: "Fleet", targets: "Targets", customer_id: UUID | None) -> plans.DryRun:
+            assert customer_id
+            return await plans.dry_run(fleet, targets, customer_id, command, update or Update())
+
+        result = with_targets(self.who, run)
+        summary = f"dry run: the box is {result.status_before} and would be {result.status_after}"
+        ahead = "; jobs ahead of this one may change that" if result.jobs_ahead else ""
+        lines = box_lines(result.plan) if result.plan.changes else ["nothing would change on its target"]
+        emit(self.as_json, result, diff([*lines, summary + ahead]))
 
 
 @contextmanager
@@ -97,12 +121,14 @@ def _progress(kind: str) -> Iterator[Callable[[str], None]]:
 def provision(
     who: Who,
     tier: Annotated[str | None, _TIER] = None,
+    target: TargetName = None,
     command_id: CommandId = None,
     no_wait: NoWait = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Give a customer a running box."""
-    _Request(who, command_id, no_wait, as_json).send("provision", tier=tier)
+    _Request(who, command_id, no_wait, dry_run, as_json).send("provision", tier=tier, target=target)
 
 
 @command
@@ -116,6 +142,7 @@ def update(
     bot_token_file: BotTokenFile = None,
     command_id: CommandId = None,
     no_wait: NoWait = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Change the agent's settings. With no option, apply those in Postgres."""
@@ -123,7 +150,7 @@ def update(
 
     given = {"model": model, "thinking_level": thinking, "telegram_user_ids": telegram_users or None}
     change = Update.parse(given | {"bot_token": read_bot_token(bot_token_file)})
-    _Request(who, command_id, no_wait, as_json).send("update", change)
+    _Request(who, command_id, no_wait, dry_run, as_json).send("update", change)
 
 
 @command
@@ -132,10 +159,24 @@ def resize(
     tier: Annotated[str, _TIER],
     command_id: CommandId = None,
     no_wait: NoWait = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Move a box to another tier."""
-    _Request(who, command_id, no_wait, as_json).send("resize", tier=tier)
+    _Request(who, command_id, no_wait, dry_run, as_json).send("resize", tier=tier)
+
+
+@command
+def upgrade(
+    who: Who,
+    release: Annotated[str | None, typer.Option(help="Default: the catalog's default release.")] = None,
+    command_id: CommandId = None,
+    no_wait: NoWait = False,
+    dry_run: DryRun = False,
+    as_json: Json = False,
+) -> None:
+    """Move one box to a release."""
+    _Request(who, command_id, no_wait, dry_run, as_json).send("upgrade", release=release)
 
 
 def _holding(kind: str, help: str) -> None:
@@ -145,15 +186,18 @@ def _holding(kind: str, help: str) -> None:
         hold: HoldOption = "admin",
         command_id: CommandId = None,
         no_wait: NoWait = False,
+        dry_run: DryRun = False,
         as_json: Json = False,
     ) -> None:
-        _Request(who, command_id, no_wait, as_json).send(kind, hold=hold)
+        _Request(who, command_id, no_wait, dry_run, as_json).send(kind, hold=hold)
 
 
 def _plain(kind: str, help: str) -> None:
     @app.command(kind.replace("_", "-"), help=help, rich_help_panel="Lifecycle")
-    def run(who: Who, command_id: CommandId = None, no_wait: NoWait = False, as_json: Json = False) -> None:
-        _Request(who, command_id, no_wait, as_json).send(kind)
+    def run(
+        who: Who, command_id: CommandId = None, no_wait: NoWait = False, dry_run: DryRun = False, as_json: Json = False
+    ) -> None:
+        _Request(who, command_id, no_wait, dry_run, as_json).send(kind)
 
 
 _holding("suspend", "Place a hold: the agent stops and its data stays.")
@@ -168,14 +212,15 @@ def destroy(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     command_id: CommandId = None,
     no_wait: NoWait = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Delete a box and the agent's data."""
-    if not yes:
+    if not (yes or dry_run):
         box = with_customer(who, lambda fleet, customer_id: fleet.status(customer_id))
         question = f"Destroy the {box.status} box of {cell(box.email)} and all of its agent's data?"
         try:
             typer.confirm(question, abort=True, err=True)
         except typer.Abort:
             raise Refused("not confirmed, so nothing was destroyed; --yes skips the question") from None
-    _Request(who, command_id, no_wait, as_json).send("destroy")
+    _Request(who, command_id, no_wait, dry_run, as_json).send("destroy")

@@ -6,7 +6,20 @@ import sys
 import typer
 
 from domain.errors import Outage, Refused, redact
-from starter.cli import cluster, customers, demo, dev, fleet, lifecycle, maintenance, reading
+from starter.cli import (
+    catalog,
+    cluster,
+    customers,
+    demo,
+    dev,
+    fleet,
+    lifecycle,
+    maintenance,
+    pauses,
+    plans,
+    reading,
+    rollouts,
+)
 
 app = typer.Typer(
     help="Keep each customer's OpenClaw agent true to their subscription.",
@@ -19,6 +32,10 @@ app.add_typer(reading.app)
 app.add_typer(customers.app, name="customer", rich_help_panel="Fleet")
 app.add_typer(cluster.app)
 app.add_typer(fleet.app)
+app.add_typer(plans.app)
+app.add_typer(pauses.app)
+app.add_typer(catalog.app, name="catalog", rich_help_panel="Fleet changes")
+app.add_typer(rollouts.app, name="rollout", rich_help_panel="Fleet changes")
 app.add_typer(maintenance.app)
 app.add_typer(demo.app)
 app.add_typer(dev.app, name="dev", rich_help_panel="Local stack")
@@ -33,7 +50,8 @@ def main() -> None:
         _fail("stopped; nothing was changed", 1)
     except typer.TyperException as error:
         if message := error.format_message():
-            _fail(" ".join(message.split()), error.exit_code)
+            # From `plan`, 2 means that there are changes.
+            _fail(" ".join(message.split()), 1 if sys.argv[1:2] == ["plan"] else error.exit_code)
         sys.exit(error.exit_code)
 
 

@@ -1,6 +1,7 @@
 """How commands print: JSON for programs, Rich for people."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
@@ -18,9 +19,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 # Rich takes 0.4 ms to lay out a row.
 _RICH_ROWS = 500
 _COLOURS = {
-    "green": ("active", "complete"),
+    "green": ("active", "complete", "ok"),
     "yellow": ("provisioning", "updating", "destroying", "queued", "running"),
-    "red": ("unhealthy", "failed"),
+    "red": ("unhealthy", "failed", "halted"),
     "magenta": ("suspended",),
     "dim": ("pending", "destroyed"),
 }
@@ -31,6 +32,8 @@ def emit(as_json: bool, data: object, human: "RenderableType | None") -> None:
         from pydantic_core import to_jsonable_python
 
         print(json.dumps(to_jsonable_python(data)))
+    elif isinstance(human, str):
+        print(human)
     elif human is not None:
         from rich.console import Console
 
@@ -38,7 +41,7 @@ def emit(as_json: bool, data: object, human: "RenderableType | None") -> None:
         if not console.is_terminal:
             # A pipe has no width, and a wrapped id is of no use to `grep`.
             console.width = 1000
-        console.print(human, soft_wrap=isinstance(human, str))
+        console.print(human)
 
 
 def spinner(text: str) -> "Status":
@@ -81,6 +84,14 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table | 
     for row in rows:
         result.add_row(*(cell(value) for value in row))
     return result
+
+
+def diff(lines: Sequence[str]) -> "Text | str":
+    from rich.text import Text
+
+    if len(lines) > _RICH_ROWS or not sys.stdout.isatty():
+        return "\n".join(lines)
+    return Text("\n").join(Text(line, style={"+ ": "green", "- ": "red"}.get(line[:2], "")) for line in lines)
 
 
 def facts(pairs: Iterable[tuple[str, object]]) -> "Table":

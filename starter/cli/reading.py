@@ -15,7 +15,8 @@ app = typer.Typer()
 def status(who: Who, as_json: Json = False) -> None:
     """Show a customer's box."""
     box = with_customer(who, lambda fleet, customer_id: fleet.status(customer_id))
-    shown = dict(box) | {"telegram_user_ids": box.telegram_user_ids or NO_USERS}
+    shown = {name: "yes" if value is True else value for name, value in box if value is not False}
+    shown |= {"telegram_user_ids": box.telegram_user_ids or NO_USERS}
     emit(as_json, box, None if as_json else facts((name.replace("_", " "), value) for name, value in shown.items()))
 
 
@@ -23,6 +24,7 @@ def status(who: Who, as_json: Json = False) -> None:
 def list_(
     status: Annotated[str | None, typer.Option(help="Only boxes with this status.")] = None,
     tier: Annotated[str | None, typer.Option(help="Only boxes of this tier.", autocompletion=TIERS)] = None,
+    behind: Annotated[bool, typer.Option("--behind", help="Only boxes that lack something of the catalog.")] = False,
     as_json: Json = False,
 ) -> None:
     """List customers and their boxes."""
@@ -31,9 +33,10 @@ def list_(
     for name, value, known in (("status", status, BoxStatus), ("tier", tier, Tier)):
         if value is not None and value not in list(known):
             raise Refused(f"unknown {name}; use one of {', '.join(known)}")
-    boxes = with_fleet(lambda fleet: fleet.statuses(status, tier))
-    rows = ((box.customer_id, box.email, box.status, box.tier, box.holds) for box in boxes)
-    emit(as_json, boxes, None if as_json else table(("Customer", "Email", "Status", "Tier", "Holds"), rows))
+    boxes = [box for box in with_fleet(lambda fleet: fleet.statuses(status, tier)) if box.behind or not behind]
+    headers = ("Customer", "Email", "Status", "Tier", "Holds", "Target", "Release", "Behind in")
+    rows = ((b.customer_id, b.email, b.status, b.tier, b.holds, b.target, b.release, b.behind) for b in boxes)
+    emit(as_json, boxes, None if as_json else table(headers, rows))
 
 
 @app.command(rich_help_panel="Fleet")
@@ -47,7 +50,9 @@ def jobs(
     rows = (
         (
             job.created_at,
-            " ".join([job.job_type, *(str(job.payload[key]) for key in ("tier", "hold") if key in job.payload)]),
+            " ".join(
+                [job.job_type, *(str(job.payload[key]) for key in ("tier", "hold", "release") if key in job.payload)]
+            ),
             job.status,
             job.completed_at and f"{(job.completed_at - job.created_at).total_seconds():.1f}s",
             job.actor,

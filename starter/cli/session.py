@@ -2,6 +2,7 @@
 
 import asyncio
 import getpass
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -10,9 +11,11 @@ from uuid import UUID
 
 import typer
 
-from domain.errors import Refused, redact
+from domain.errors import Refused, one_line, redact
 
 if TYPE_CHECKING:
+    from adapters.targets import Targets
+    from starter.changes import Changes
     from starter.client import Fleet
 
 Result = TypeVar("Result")
@@ -27,6 +30,9 @@ def choices(*values: str) -> Callable[[], list[str]]:
 
 TIERS = choices("starter", "pro", "team")
 Who = Annotated[str, typer.Argument(metavar="ID", help="A customer's id or email.", show_default=False)]
+Anyone = Annotated[str | None, typer.Argument(metavar="[ID]", help="A customer's id or email. Default: everyone.")]
+TargetName = Annotated[str | None, typer.Option("--target", metavar="NAME", help="A target in the catalog.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
 TelegramUsers = Annotated[
     list[str] | None,
     typer.Option("--telegram-user", metavar="N", help="A user who may talk to the agent. Repeatable."),
@@ -52,6 +58,30 @@ def with_customer(who: str, action: Callable[["Fleet", UUID], Awaitable[Result]]
         return await action(fleet, await fleet.resolve(who))
 
     return with_fleet(run)
+
+
+def with_changes(action: Callable[["Changes"], Awaitable[Result]]) -> Result:
+    from starter.changes import Changes
+
+    return with_fleet(lambda fleet: action(Changes(fleet)))
+
+
+def with_targets(who: str | None, action: Callable[["Fleet", "Targets", UUID | None], Awaitable[Result]]) -> Result:
+    from adapters.targets import Targets
+
+    async def run(fleet: "Fleet") -> Result:
+        async with Targets.open() as targets:
+            return await action(fleet, targets, None if who is None else await fleet.resolve(who))
+
+    return with_fleet(run)
+
+
+def seconds_in(text: str) -> float:
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    part = r"(\d{1,9}(?:\.\d+)?)([smhd])"
+    if not re.fullmatch(f"0|({part})+", text):
+        raise Refused(f"'{one_line(text, 40)}' is no length of time; give its unit, as in 90s, 30m, 2h or 1d")
+    return sum(float(number) * units[unit] for number, unit in re.findall(part, text))
 
 
 def _user() -> str:

@@ -4,12 +4,16 @@ import pytest
 
 from domain import lifecycle
 from domain.box import AgentSettings, Bot, Box, BoxStatus, Goal, Spec
+from domain.catalog import Published
 from domain.commands import Command, Kind
 from domain.errors import Refused
 
-CONTEXT = lifecycle.Context(stored=AgentSettings(), default_release="r", new_box_id=uuid4())
+CATALOG = Published.parse(
+    {"default_release": "r", "releases": {"r": {"image": "a:1"}}, "version": 2, "since": {"r": 1}}
+)
+CONTEXT = lifecycle.Context(stored=AgentSettings(), catalog=CATALOG, new_box_id=uuid4())
 SPEC = Spec(bot=Bot(id=1, secret_id=uuid4()), tier="starter", release="r")
-CHANGES = {"update", "resize", "suspend", "destroy", "rotate_token", "repair"}
+CHANGES = {"update", "resize", "suspend", "destroy", "rotate_token", "repair", "upgrade"}
 ALLOWED = {
     "pending": {"provision", "update", "destroy"},
     "provisioning": CHANGES | {"provision", "restart"},

@@ -1,9 +1,11 @@
+from uuid import uuid4
+
 import pytest
 
 from domain.box import Goal
-from domain.readiness import DONE, Cause, Phase, Rollout, observe
+from domain.readiness import DONE, Cause, Expectation, Phase, observe
 
-RUNNING = Rollout(namespace="n", goal="running", uid="d", generation=2, config_hash="new")
+RUNNING = Expectation(customer_id=uuid4(), goal="running", uid="d", generation=2, config_hash="new")
 STOPPED = RUNNING.but(goal=Goal.STOPPED)
 
 

@@ -1,11 +1,14 @@
 import asyncio
+import os
 from pathlib import Path
 
 import pytest
 from pydantic import SecretStr
 
 import adapters.postgres
+from adapters.catalog_file import read_catalog
 from adapters.keyring import KeyRing
+from adapters.postgres import catalogs
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
 from domain.commands import Command, Kind
@@ -43,6 +46,8 @@ async def test_an_existing_platform_database_is_taken_over_whole(world):
                 """
             )
 
+        async with database.transaction() as db:
+            await catalogs.publish(db, read_catalog(Path(os.environ["CLAW_CATALOG"])), "test")
         fleet = Fleet(database, KeyRing(), "test")
         customer_id = await fleet.resolve("old@example.com")
         box = await fleet.status(customer_id)

@@ -22,14 +22,16 @@ from activities.recovery import Recovery
 from activities.reporting import Reporter
 from adapters import temporal
 from adapters.keyring import KeyRing
+from adapters.postgres import catalogs
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
 from adapters.settings import BillingSettings, Deadlines, HealthSettings, secret
 from adapters.stripe import Stripe
+from adapters.targets import Targets
 from adapters.telemetry import Metrics
 from domain.catalog import Catalog
 from domain.names import TASK_QUEUE
-from domain.readiness import DONE, Observation, Rollout
+from domain.readiness import DONE, Expectation, Observation
 from domain.work import Applied, Wait, Work
 from starter.client import Fleet
 from tests.world import World
@@ -50,7 +52,7 @@ class ScriptedCluster:
 
     @activity.defn
     async def apply(self, work: Work) -> Applied:
-        return Applied(rollout=Rollout(namespace="n", goal=work.goal), seen=self._next())
+        return Applied(expected=Expectation(customer_id=work.customer_id, goal=work.goal), seen=self._next())
 
     @activity.defn
     async def wait(self, wait: Wait) -> Observation:
@@ -93,20 +95,22 @@ async def stripe(stack):
 @pytest.fixture
 async def skipping(world, env, cluster, stripe):
     """A world whose clock can be moved."""
-    async with world.scratch_database() as url, Database.open(SecretStr(url), 5) as database:
+    async with world.scratch_database() as url, Database.open(SecretStr(url), 5) as database, Targets.open() as targets:
         await asyncio.to_thread(migrate, SecretStr(url))
+        async with database.transaction() as db:
+            await catalogs.publish(db, CATALOG, "test")
         workflows, reporter = temporal.Workflows(env.client), Reporter(Metrics())
         deadlines = Deadlines.model_construct().by_phase()
-        jobs = Jobs(database, CATALOG, deadlines, Recovery(database, workflows, proxy=None), reporter)
-        billing = Billing(database, stripe, workflows, CATALOG, BillingSettings.model_construct(), reporter)
-        health = Health(database, world.api, workflows, HealthSettings.model_construct(), reporter)
+        jobs = Jobs(database, deadlines, Recovery(database, workflows, proxy=None), reporter)
+        billing = Billing(database, stripe, workflows, BillingSettings.model_construct(), reporter)
+        health = Health(database, targets, workflows, HealthSettings.model_construct(), reporter)
         async with Worker(
             env.client,
             task_queue=TASK_QUEUE,
             workflows=WORKFLOWS,
             activities=[
                 *(jobs.take_turn, jobs.record_signals, cluster.apply, cluster.wait, billing.review_billing),
-                *(Outcomes(database, CATALOG, timedelta(), reporter).finish, health.sweep, health.resolve_incidents),
+                *(Outcomes(database, timedelta(), reporter).finish, health.sweep, health.resolve_incidents),
             ],
             workflow_runner=sandbox(),
             interceptors=[reporter],

@@ -1,0 +1,104 @@
+"""What `clawctl doctor` asks of a cluster."""
+
+import asyncio
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from adapters.kube.api import KubeApi
+from adapters.kube.boxes import namespace_path, pods_path
+from adapters.target import Check
+from domain.catalog import Pods, Target
+from domain.manifests import GATEWAY, POLICY, QUOTA, SECRET, VOLUME, Object
+from domain.readiness import has_ended
+
+# Group, resource, name and verbs. The chart's role grants these.
+PERMISSIONS = (
+    ("", "namespaces", "", "get list watch create patch delete"),
+    ("", "pods", "", "list watch create deletecollection"),
+    ("", "pods/resize", "", "patch"),
+    ("", "pods/exec", "", "get create"),
+    ("", "services", "", "get"),
+    ("", "secrets", SECRET, "list create patch"),
+    ("", "resourcequotas", QUOTA, "list create patch"),
+    ("", "persistentvolumeclaims", VOLUME, "get list create patch"),
+    ("apps", "deployments", "", "list watch"),
+    ("apps", "deployments", GATEWAY, "get create patch delete"),
+    ("networking.k8s.io", "networkpolicies", POLICY, "list create patch"),
+    ("storage.k8s.io", "storageclasses", "", "list"),
+)
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+
+
+async def check(api: KubeApi, target: Target) -> list[Check]:
+    permissions = await _permissions(api)
+    if not permissions.ok:
+        return [permissions]
+    dns = await _selected(api, target.dns)
+    resolves = bool(dns or target.dns_resolvers)
+    return [
+        permissions,
+        await _storage(api, target),
+        Check("DNS", resolves, f"the policy's `dns` selects {len(dns)} pod(s) in {target.dns.namespace}"),
+        await _token_proxy(api, target),
+    ]
+
+
+async def _permissions(api: KubeApi) -> Check:
+    async def lacking(group: str, resource: str, name: str, verb: str) -> str | None:
+        whole, _, part = resource.partition("/")
+        asked = {"group": group, "resource": whole, "subresource": part, "name": name, "verb": verb}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        review = await api.request("POST", path, {"spec": {"resourceAttributes": asked}})
+        return None if review["status"]["allowed"] else f"{verb} {resource}"
+
+    asked = [(group, resource, name, verb) for group, resource, name, verbs in PERMISSIONS for verb in verbs.split()]
+    answers = await asyncio.gather(*(lacking(*each) for each in asked))
+    denied = ", ".join(filter(None, answers))
+    return Check("permissions", not denied, f"not allowed: {denied}" if denied else f"all {len(answers)} are granted")
+
+
+async def _storage(api: KubeApi, target: Target) -> Check:
+    for each in await api.list("/apis/storage.k8s.io/v1/storageclasses"):
+        name, default = each["metadata"]["name"], each["metadata"].get("annotations", {}).get(_DEFAULT_CLASS) == "true"
+        if name == target.storage_class or (default and not target.storage_class):
+            return Check(
+                "storage", True, f"class {name}" + ("" if each.get("allowVolumeExpansion") else "; cannot grow")
+            )
+    return Check("storage", False, f"the cluster has no {target.storage_class or 'default'} storage class")
+
+
+async def _selected(api: KubeApi, pods: Pods) -> dict[str, Object]:
+    selector = ",".join(f"{key}={value}" for key, value in pods.labels.items())
+    found = await api.list(pods_path(pods.namespace), labelSelector=selector)
+    return {pod["metadata"]["uid"]: pod for pod in found if not has_ended(pod)}
+
+
+async def _token_proxy(api: KubeApi, target: Target) -> Check:
+    """A policy sees a connection after the Service has turned it into one to a pod's own port."""
+
+    def result(ok: bool, detail: str) -> Check:
+        return Check("token proxy", ok, detail)
+
+    url, allowed = urlsplit(target.token_proxy_url), target.token_proxy
+    host, port = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+    if host.replace(".", "").isdigit() or ":" in host:
+        opened = any(ip_address(host) in each.cidr and port in each.ports for each in target.extra_egress)
+        return result(opened, f"`extra_egress` {'allows' if opened else 'does not allow'} {host}:{port}")
+    name, namespace, rest = [*host.split(".", 2), "", ""][:3]
+    in_cluster = namespace and rest.partition(".")[0] in ("", "svc")
+    service = await api.get(f"{namespace_path(namespace)}/services/{name}") if in_cluster else None
+    if service is None or not service["spec"].get("selector"):
+        return result(False, f"`token_proxy_url` names {host}, which is no Service with pods in this cluster")
+    served = next((each["targetPort"] for each in service["spec"]["ports"] if each["port"] == port), None)
+    behind = await _selected(api, Pods(namespace=namespace, labels=service["spec"]["selector"], port=port))
+    if served is None or not behind:
+        return result(False, f"no pod is behind port {port} of the Service {namespace}/{name}")
+    if missed := behind.keys() - await _selected(api, allowed):
+        return result(
+            False, f"the policy's `token_proxy` misses {len(missed)} of the {len(behind)} pod(s) behind {host}"
+        )
+    declared = [port for pod in behind.values() for each in pod["spec"]["containers"] for port in each.get("ports", ())]
+    numbers = {each["containerPort"] for each in declared if each.get("name") == served} or {served}
+    if numbers != {allowed.port}:
+        return result(False, f"the policy allows port {allowed.port}, but the pods listen on {min(numbers)}")
+    return result(True, f"the policy selects all {len(behind)} pod(s) behind {host}")

@@ -1,0 +1,74 @@
+"""A Kubernetes cluster as a target."""
+
+from collections.abc import Collection, Mapping, Sequence
+from uuid import UUID
+
+from adapters.kube import checks, survey, takeover
+from adapters.kube.api import KubeApi
+from adapters.kube.boost import Resizer
+from adapters.kube.boxes import Boxes, size_of
+from adapters.kube.watcher import Watcher
+from adapters.target import Check, Drift, Events
+from domain import catalog
+from domain.box import Goal, namespace_of
+from domain.drift import Change, changes
+from domain.errors import Outage, Refused
+from domain.manifests import Object, Wanted, render
+from domain.readiness import Expectation, Found, Vitals, vitals_of
+
+
+class Cluster:
+    def __init__(self, api: KubeApi) -> None:
+        self.api, self.watcher, self.resizer = api, Watcher(api), Resizer(api)
+        self._boxes = Boxes(api)
+        self.remove, self.glance, self.wait = self._boxes.remove, self.watcher.glance, self.watcher.wait
+
+    async def apply(self, wanted: Wanted, events: Events) -> Expectation | None:
+        box = wanted.box
+        if wanted.as_found:
+            await takeover.keep_as_found(self.api, wanted)
+            return None
+        manifests = render(box, wanted.credentials, wanted.catalog)
+        if box.adopted:
+            release = wanted.catalog.release(box.spec.release)
+            await events.files_moved(await takeover.move_files(self.api, box, manifests.claim, release))
+        try:
+            return await self._boxes.apply(box, manifests, events.volume_lost)
+        except Refused:
+            if box.goal is Goal.STOPPED:
+                await self._boxes.halt(box)
+            raise
+
+    async def survey(self) -> Mapping[UUID, Found]:
+        return await survey.survey(self.api)
+
+    async def vitals(self, customer_ids: Collection[UUID]) -> dict[UUID, Vitals]:
+        if not self.watcher.synced:
+            raise Outage("Kubernetes is unreachable")
+        return {each: vitals_of(self.watcher.pods(namespace_of(each))) for each in customer_ids}
+
+    async def drift(self, boxes: Sequence[Wanted], *, everyone: bool) -> Drift:
+        found = await survey.objects(self.api, None if everyone else [each.box.customer_id for each in boxes])
+        classes = await self.api.list("/apis/storage.k8s.io/v1/storageclasses")
+        growing = {each["metadata"]["name"] for each in classes if each.get("allowVolumeExpansion")}
+        result = {
+            wanted.box.customer_id: [
+                change
+                for item in wanted.objects()
+                for change in _changes(item, found.get(wanted.box.customer_id, {}).get(item["kind"]), growing)
+            ]
+            for wanted in boxes
+        }
+        return Drift(result, {customer_id for customer_id, objects in found.items() if "Namespace" in objects})
+
+    async def check(self, settings: catalog.Target) -> list[Check]:
+        return await checks.check(self.api, settings)
+
+
+def _changes(wanted: Object, found: Object | None, growing: Collection[str]) -> list[Change]:
+    if found and wanted["kind"] == "PersistentVolumeClaim":
+        # All that an apply does to a claim is to grow it, where its class allows.
+        grows = size_of(wanted) > size_of(found) and found["spec"].get("storageClassName") in growing
+        size = {"spec": {"resources": wanted["spec"]["resources"]}} if grows else {}
+        wanted = {"kind": wanted["kind"], "metadata": {"name": wanted["metadata"]["name"]}} | size
+    return changes(wanted, found)

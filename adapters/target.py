@@ -1,0 +1,60 @@
+"""What a place must offer for boxes to live there."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+from uuid import UUID
+
+from domain import catalog
+from domain.drift import Change
+from domain.manifests import Wanted
+from domain.readiness import Expectation, Found, Observation, Phase, Vitals
+
+
+class Events(Protocol):
+    """What an apply has to have recorded before it goes on."""
+
+    async def volume_lost(self) -> None: ...
+
+    async def files_moved(self, note: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Drift:
+    changes: dict[UUID, list[Change]]
+    # The customers who have something there, whether or not they should.
+    present: set[UUID]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+
+
+class Target(Protocol):
+    async def apply(self, wanted: Wanted, events: Events) -> Expectation | None:
+        """None if there is nothing to wait for."""
+
+    async def remove(self, customer_id: UUID, marks: Collection[object]) -> Expectation | None:
+        """Start deleting the box that one of `marks` identifies. None if nothing of it is there."""
+
+    async def glance(self, expected: Expectation, seconds: float) -> Observation:
+        """Give the box a moment to be done."""
+
+    async def wait(
+        self, expected: Expectation, past: Phase, seconds: float, report: Callable[[str], object]
+    ) -> Observation:
+        """Until the box is past the phase or the time is up. Time without sight of the target does not count."""
+
+    async def survey(self) -> Mapping[UUID, Found]:
+        """Has an answer for any customer."""
+
+    async def vitals(self, customer_ids: Collection[UUID]) -> dict[UUID, Vitals]:
+        """Cheap enough to ask every second."""
+
+    async def drift(self, boxes: Sequence[Wanted], *, everyone: bool) -> Drift:
+        """Writes nothing."""
+
+    async def check(self, settings: catalog.Target) -> list[Check]: ...

@@ -1,0 +1,70 @@
+"""The connections to the catalog's targets, each made at its first use."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import Context
+from pathlib import Path
+from typing import Self
+
+from adapters.fleet_api import FleetApi
+from adapters.kube.api import KubeApi
+from adapters.kube.cluster import Cluster
+from adapters.settings import TargetSettings
+from adapters.target import Target
+from domain import catalog
+from domain.catalog import Catalog
+from domain.errors import Outage, Refused
+
+
+class Targets:
+    def __init__(self, stack: AsyncExitStack, *, watching: bool) -> None:
+        self._stack, self._watching = stack, watching
+        self._directory = TargetSettings.load().target_credentials
+        self._open: dict[object, Target] = {}
+        self._locks: dict[object, asyncio.Lock] = {}
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, *, watching: bool = False) -> AsyncIterator[Self]:
+        """Only a process that waits for boxes needs to watch them."""
+        async with AsyncExitStack() as stack:
+            yield cls(stack, watching=watching)
+
+    async def get(self, latest: Catalog, name: str | None) -> Target:
+        settings = latest.target(name)
+        async with self._locks.setdefault(settings.address, asyncio.Lock()):
+            if settings.address not in self._open:
+                try:
+                    self._open[settings.address] = await self._connect(settings)
+                except Refused as error:
+                    # A mounted file can arrive after the catalog that names it.
+                    raise Outage(f"target {name or latest.default_target}: {error}") from error
+        return self._open[settings.address]
+
+    async def cluster(self, latest: Catalog, name: str | None) -> Cluster:
+        target = await self.get(latest, name)
+        if not isinstance(target, Cluster):
+            raise Refused(f"target {name or latest.default_target} is a fleet API, and this needs Kubernetes")
+        return target
+
+    @property
+    def in_sight(self) -> bool:
+        """One target's outage is no reason to call the process unready."""
+        return any(not isinstance(each, Cluster) or each.watcher.synced for each in self._open.values())
+
+    async def _connect(self, settings: catalog.Target) -> Target:
+        file = self._file(settings.credentials) if settings.credentials else None
+        if settings.fleet_api and file:
+            return await self._stack.enter_async_context(FleetApi.connect(settings.fleet_api, file))
+        cluster = Cluster(await self._stack.enter_async_context(KubeApi.connect(file, settings.context)))
+        if self._watching:
+            self._stack.callback(asyncio.create_task(cluster.watcher.run(), context=Context()).cancel)
+        return cluster
+
+    def _file(self, name: str) -> Path:
+        if self._directory is None:
+            raise Refused(f"set CLAW_TARGET_CREDENTIALS to the directory that holds its file `{name}`")
+        if not (self._directory / name).is_file():
+            raise Refused(f"there is no file `{name}` in {self._directory}")
+        return self._directory / name

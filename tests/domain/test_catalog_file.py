@@ -1,0 +1,54 @@
+import pytest
+
+from adapters.catalog_file import as_text, parse_catalog
+from domain.box import Spec
+from domain.catalog import Published
+from domain.errors import Refused
+
+GOOD = "default_release: a\nreleases:\n  a: {image: 'agent:1'}\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_as_editors_save_it(encoding):
+    assert parse_catalog(GOOD.replace("\n", "\r\n").encode(encoding)) == parse_catalog(GOOD.encode())
+
+
+def test_a_stored_catalog_means_what_its_file_did():
+    own = "tiers: {pro: {cpu_limit: 1.5}}\ntargets: {eu: {extra_egress: [{cidr: 10.0.0.0/8}], dns_resolvers: ['::1']}}"
+    catalog = parse_catalog((GOOD + own).encode())
+    assert parse_catalog(as_text(catalog).encode()) == catalog
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (GOOD + "  a: {image: 'agent:2'}", "line 4: found duplicate key"),
+        (GOOD + "tiers: [", "line 4"),
+        (GOOD + "tiers: {pro: {cpu_limit: lots}}", "tiers.pro.cpu_limit"),
+        (GOOD + "targets: {eu: {fleet_api: 'http://example.com', credentials: k}}", "targets.eu.fleet_api"),
+        (GOOD + "targets: {eu: {fleet_api: 'https://example.com'}}", "needs `credentials`"),
+        (GOOD + "targets: {eu: {credentials: ../key}}", "targets.eu.credentials"),
+        (GOOD + "default_target: eu", "default_target: 'eu' is not under targets"),
+        (GOOD + "tiers: " + "[" * 5000, "line 4"),
+        (GOOD + "#" * 2**18, "larger than"),
+        ("", "expected a mapping"),
+        ("\0", "not YAML"),
+    ],
+    ids=range(11),
+)
+def test_a_fault_is_named_with_its_place(text, said):
+    with pytest.raises(Refused, match=said):
+        parse_catalog(text.encode())
+
+
+def test_adding_a_target_keeps_the_default():
+    catalog = parse_catalog((GOOD + "targets: {aaa: {credentials: aaa}}").encode())
+    assert (catalog.default_target, catalog.target(None).credentials) == ("default", None)
+
+
+def test_a_box_on_a_later_release_than_the_default_is_not_behind():
+    releases = {name: {"image": f"{name}:1"} for name in ("old", "default", "new")}
+    since = {"old": 1, "default": 2, "new": 3}
+    catalog = Published.parse({"default_release": "default", "releases": releases, "version": 3, "since": since})
+    lacking = [catalog.ahead_of(Spec(tier="pro", release=name), catalog) for name in releases]
+    assert lacking == [("release",), (), ()]

@@ -1,0 +1,166 @@
+"""One contract for every kind of target, on two real control planes and the fleet API stand-in."""
+
+import asyncio
+import hashlib
+import json
+import os
+import signal
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import httpx
+import pytest
+
+from adapters.kube.api import KubeApi
+from tests.world import clawctl, eventually
+
+TARGETS = ("default", "second", "fleet")
+
+
+class OnCluster:
+    """Each of these reads and meddles as a stranger would, without the product's own adapter."""
+
+    def __init__(self, world, api, stack):
+        self.world, self.stack = replace(world, api=api), stack
+
+    async def agent(self, customer):
+        """None, "stopped", or the running agent's CPU request and model."""
+        customer = replace(customer, world=self.world)
+        if await customer.lacks(""):
+            return None
+        if not await customer.pods():
+            return "stopped"
+        resources = (await customer.pod())["spec"]["containers"][0]["resources"]
+        return resources["requests"]["cpu"], (await customer.secret())["OPENCLAW_MODEL"] == "other/model"
+
+    async def remove(self, customer):
+        await self.world.api.delete(customer.path("deployments/openclaw-gateway"))
+
+    async def break_image(self, image):
+        await self.stack.set_image(image, "crash")
+
+
+class OnFleetApi:
+    def __init__(self, stack, http):
+        self.stack, self.http = stack, http
+
+    async def agent(self, customer):
+        reply = await self.http.get(f"/v1/apps/{customer.id}")
+        if reply.status_code == 404:
+            return None
+        spec, phase = reply.json()["spec"], reply.json()["status"]["phase"]
+        other = spec["secrets"]["OPENCLAW_MODEL"] == hashlib.sha256(b"other/model").hexdigest()
+        return (spec["resources"]["requests"]["cpu"], other) if phase == "ready" else phase
+
+    async def remove(self, customer):
+        await self.http.delete(f"/v1/apps/{customer.id}")
+        await eventually(lambda: self.gone(customer))
+
+    async def gone(self, customer):
+        return await self.agent(customer) is None
+
+    async def break_image(self, image):
+        await self.stack.set_fleet_api(failing_images=[image])
+
+
+@pytest.fixture(scope="module")
+async def places(world, stack):
+    await asyncio.gather(stack.start("second-cluster"), stack.start("fleet-api"))
+    credentials = Path(os.environ["CLAW_TARGET_CREDENTIALS"])
+    await world.put_in_catalog("targets", {"credentials": "second"}, "second")
+    await world.put_in_catalog("targets", {"fleet_api": stack.url("fleet-api"), "credentials": "fleet"}, "fleet")
+    headers = {"Authorization": f"Bearer {(credentials / 'fleet').read_text().strip()}"}
+    async with AsyncExitStack() as opened:
+        second = await opened.enter_async_context(KubeApi.connect(credentials / "second"))
+        http = await opened.enter_async_context(httpx.AsyncClient(base_url=stack.url("fleet-api"), headers=headers))
+        yield {
+            "default": OnCluster(world, world.api, stack),
+            "second": OnCluster(world, second, stack.second),
+            "fleet": OnFleetApi(stack, http),
+        }
+
+
+@pytest.mark.parametrize("target", TARGETS)
+async def test_the_lifecycle_is_true_on_the_boxs_target_and_no_other(world, places, target):
+    customer = await world.active_customer(target)
+    assert (await customer.box()).target == target
+    assert [name for name, place in places.items() if await place.agent(customer)] == [target]
+    for kind, update, fields, agent in (
+        ("update", {"model": "other/model"}, {}, ("250m", True)),
+        ("suspend", None, {}, "stopped"),
+        ("resize", None, {"tier": "pro"}, "stopped"),
+        ("reactivate", None, {}, ("500m", True)),
+        ("rotate_token", None, {}, ("500m", True)),
+        ("destroy", None, {}, None),
+    ):
+        await customer.do(kind, update, **fields)
+        assert await places[target].agent(customer) == agent
+        assert (await customer.plan()).boxes == []
+    assert await customer.live_tokens() == []
+
+
+@pytest.mark.parametrize("target", TARGETS)
+async def test_drift_and_health_are_asked_of_the_boxs_target(world, places, target):
+    customer = await world.active_customer(target)
+    await places[target].remove(customer)
+    assert [box.target for box in (await customer.plan()).boxes] == [target]
+    assert (await world.fleet.check_health()).some == {customer.id: "repair"}
+    assert (await places[target].agent(customer), (await customer.plan()).boxes) == (("250m", False), [])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+async def test_a_bad_release_halts_its_rollout_and_the_box_returns(world, places, target):
+    release, image = await world.release()
+    await world.active_customer(target)
+    await places[target].break_image(image)
+    ended = json.loads((await clawctl("rollout", "start", release, "--target", target, "--json")).out)
+    assert (ended["state"], "crash loop" in ended["reason"]) == ("halted", True)
+    assert [each["release"] for each in ended["failures"]] == ["stand-in"]
+
+
+async def test_a_new_box_on_another_target_waits_for_the_old_one_to_go(world, places):
+    customer = await world.active_customer("second")
+    await customer.submit("destroy")
+    await customer.do("provision", target="fleet")
+    assert [name for name, place in places.items() if await place.agent(customer)] == ["fleet"]
+
+
+async def test_a_target_that_cannot_suspend_fails_the_job_clearly(world, places):
+    customer = await world.active_customer("fleet")
+    await world.stack.set_fleet_api(suspends=False)
+    assert "cannot suspend, so the agent still runs" in (await customer.attempt("suspend")).error
+    assert await customer.status() == "unhealthy"
+    await customer.do("reactivate")
+    await world.stack.set_fleet_api()
+
+
+async def test_doctor_passes_and_then_names_a_selector_that_misses_the_proxy(world, places):
+    checks = (await clawctl("doctor", "--json")).json
+    assert {"Temporal", "target second: permissions", "target fleet: fleet API"} <= {each["name"] for each in checks}
+    wrong = {"credentials": "second", "token_proxy": {"namespace": "platform", "labels": {"app": "x"}, "port": 8080}}
+    await world.put_in_catalog("targets", wrong, "second")
+    ran = await clawctl("doctor", "--json", env={"CLAW_TOKEN_PROXY_KEY_FILE": "", "CLAW_TOKEN_PROXY_KEY": "wrong"})
+    await world.put_in_catalog("targets", {"credentials": "second"}, "second")
+    failed = {each["name"]: each["detail"] for each in json.loads(ran.out) if not each["ok"]}
+    assert (ran.code, set(failed)) == (1, {"token proxy", "target second: token proxy"})
+    assert "misses 1 of the 1" in failed["target second: token proxy"]
+
+
+async def test_a_target_that_hangs_holds_up_no_other(world, places):
+    stuck = await asyncio.gather(*(world.active_customer("second") for _ in range(3)))
+    damaged = await world.active_customer()
+    await places["default"].remove(damaged)
+    os.kill(pid := world.stack.second.pid("apiserver"), signal.SIGSTOP)
+    try:
+        jobs = [await each.submit("restart") for each in stuck[1:]]
+        sweep = asyncio.create_task(world.fleet.check_health())
+        await asyncio.gather(world.active_customer(), world.active_customer("fleet"), damaged.ended_jobs(2))
+        assert not sweep.done()
+        assert "target second: Kubernetes is unreachable" in (await sweep).error
+        assert (await stuck[0].box()).health_failures == 0
+        ran = await clawctl("plan", "--json")
+        assert (ran.code, list(json.loads(ran.out)["errors"])) == (1, ["second"])
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert [(await world.fleet.wait(job_id)).status for job_id in jobs] == ["complete"] * 2

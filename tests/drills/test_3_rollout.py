@@ -1,0 +1,44 @@
+import asyncio
+
+from domain.rollouts import Policy
+from tests.world import eventually
+
+BOXES = 500
+
+
+async def test_a_rollout_over_the_fleet_completes_with_the_worker_killed_twice(world):
+    target, (release, image) = await world.target(), await world.release()
+    for _ in range(BOXES // 100):
+        customers = await asyncio.gather(*(world.customer() for _ in range(100)))
+        await asyncio.gather(*(each.submit("provision", tier="starter", target=target) for each in customers))
+        await eventually(lambda: idle(world), seconds=120)
+    policy = Policy(release=release, target=target, soak_seconds=1, per_second=50, at_once=40)
+    rollout_id = (await world.changes.start_rollout(policy)).id
+
+    for mark in (10, 200):
+
+        async def past(mark=mark):
+            boxes = (await world.changes.rollout()).boxes
+            return boxes.done + boxes.soaking >= mark and boxes.upgrading
+
+        await eventually(past, seconds=300)
+        await world.stack.kill("worker")
+        await world.stack.start("worker")
+
+    async def state():
+        await asyncio.sleep(1)
+        return (await world.changes.rollout()).state
+
+    await eventually(state, "complete", seconds=400)
+    jobs = await world.sql("SELECT customer_id, status FROM operator_jobs WHERE actor = $1", f"rollout {rollout_id}")
+    assert (len(jobs), len({job["customer_id"] for job in jobs})) == (BOXES, BOXES)
+    assert {job["status"] for job in jobs} == {"complete"}
+    pods = await world.api.list("/api/v1/pods", labelSelector="app=openclaw-gateway")
+    ready = [pod for pod in pods if pod["status"]["containerStatuses"][0]["ready"]]
+    assert sum(pod["spec"]["containers"][0]["image"] == image for pod in ready) == BOXES
+    history = await world.temporal.get_workflow_handle(f"rollout-{rollout_id}").fetch_history()
+    assert len(history.events) < 100
+
+
+async def idle(world):
+    return not await world.sql("SELECT FROM claw_commands")

@@ -1,0 +1,86 @@
+"""The simulated node runs no command in a pod, so the copying of files is in the end-to-end tests."""
+
+import json
+
+import pytest
+
+from tests.old_operator import old_box
+from tests.world import clawctl, eventually
+
+
+async def adopted(world, **options):
+    customer = await old_box(world, **options)
+    ran = await clawctl("adopt", customer.email)
+    assert ran.code == 0, ran.out + ran.err
+    return customer
+
+
+@pytest.mark.disruptive
+async def test_adoption_writes_nothing_restarts_nothing_and_leaves_an_empty_plan(world):
+    running = await old_box(world)
+    unpaid, banned = await old_box(world, "suspended", "suspended"), await old_box(world, "suspended")
+    old, pod = (running, unpaid, banned), await running.pod_uid()
+    assert "clawctl adopt" in (await clawctl("restart", running.email)).err
+
+    async def take_over():
+        assert len((await clawctl("adopt", "--dry-run", "--json")).json["adopted"]) == 3
+        assert await running.jobs() == []
+        assert set((await clawctl("adopt", "--json")).json["adopted"]) == {str(each.id) for each in old}
+        assert (await clawctl("adopt", "--json")).json == {"adopted": [], "refused": {}}
+        await world.fleet.check_health()
+        await running.do("update")
+        assert [(await clawctl("plan", each.email)).code for each in old] == [0, 0, 0]
+
+    assert await world.writes_during(take_over(), *old) == []
+    assert await running.pod_uid() == pod and await running.proxy_serves()
+    assert [(await each.box()).holds for each in old] == [(), ("billing",), ("admin",)]
+    assert (await running.workflow.query("status"))["status"] == "active"
+    assert running.bot_token not in str(await world.sql("SELECT * FROM claw_secrets, claw_revisions LIMIT 1000"))
+    assert await running.subjects() == []
+
+    await world.api.delete(running.path("networkpolicies/customer-isolation"))
+    assert await world.writes_during(world.fleet.check_health(), running) == []
+    assert (await clawctl("repair", running.email)).code == 0
+    assert ((await running.plan()).boxes, await running.pod_uid()) == ([], pod)
+
+
+async def test_a_pod_whose_files_cannot_be_copied_is_never_stopped(world):
+    customer = await adopted(world)
+    pod = await customer.pod_uid()
+    job = await customer.attempt("update", {"model": "other/model"})
+    assert "returned to the last good state" in job.error
+
+    async def pods():
+        return [each["metadata"]["uid"] for each in await customer.pods()]
+
+    await eventually(pods, [pod])
+    box = await customer.box()
+    assert (box.status, box.adopted, (await customer.plan()).boxes) == ("active", True, [])
+    assert await customer.proxy_serves()
+
+
+async def test_a_suspended_box_has_no_files_and_comes_back_as_one_of_ours(world):
+    customer = await adopted(world, status="suspended")
+    (old_token,) = await customer.live_tokens()
+    assert "no running pod" in (await customer.do("reactivate")).note
+    await customer.assert_is("active")
+    assert old_token not in await customer.live_tokens()
+    assert ((await customer.box()).adopted, (await customer.plan()).boxes) == (False, [])
+    assert await customer.incidents() == []
+
+
+async def test_a_destroy_needs_no_copy(world):
+    customer = await adopted(world)
+    await customer.do("destroy")
+    await customer.assert_is("destroyed")
+    await customer.do("provision")
+    await customer.assert_is("active")
+
+
+async def test_a_box_that_cannot_be_adopted_is_named_with_the_cause(world, active):
+    customer = await old_box(world)
+    await customer.edit("secrets/openclaw-config", {"stringData": {"TELEGRAM_BOT_TOKEN": active.bot_token}})
+    ran = await clawctl("adopt", customer.email, "--json")
+    assert (ran.code, "already in use" in json.loads(ran.out)["refused"][str(customer.id)]) == (1, True)
+    assert await world.sql("SELECT FROM claw_secrets WHERE customer_id = $1", customer.id) == []
+    await world.sql("UPDATE boxes SET status = 'destroyed' WHERE customer_id = $1", customer.id)
