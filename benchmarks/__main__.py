@@ -10,7 +10,7 @@ import uvloop
 from rich.console import Console
 
 from adapters.kube.api import KubeApi
-from benchmarks import cli, first_reply, health, provisioning, webhook
+from benchmarks import cli, first_reply, fleet, health, provisioning, webhook
 from benchmarks.bench import Bench, Figure
 from devstack.stack import NodeKind, Stack
 from domain.errors import Refused
@@ -22,6 +22,8 @@ SUITES = {
     "webhook": webhook.run,
     "slow-pods": provisioning.run_behind_slow_pods,
     "health": health.run,
+    "plan": fleet.run_plan,
+    "rollout": fleet.run_rollout,
     "cli": cli.run,
 }
 REAL_NODE_SUITES = {"first-reply": first_reply.run}

@@ -69,3 +69,12 @@ class Bench:
         await self.signal_provision(customer_ids)
         await self.until(customer_ids, "active")
         return asyncio.get_running_loop().time() - began
+
+    async def fleet_of(self, count: int) -> int:
+        """Makes up at least so many active boxes, lets their mail go out, and says how many there are."""
+        if (lacking := count - len(await self.fleet.statuses("active"))) > 0:
+            await self.provision(lacking)
+        async with self.fleet.database.connection() as db:
+            while await db.fetchval("SELECT count(*) FROM claw_outbox"):
+                await asyncio.sleep(1)
+        return count - min(lacking, 0)

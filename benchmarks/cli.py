@@ -12,14 +12,14 @@ from benchmarks.bench import Bench, Figure, bot_token
 _ROWS = 5000
 
 
-def _seconds(*arguments: object) -> float:
+def seconds(*arguments: object) -> float:
     began = time.monotonic()
     subprocess.run([Path(sys.executable).with_name("clawctl"), *map(str, arguments)], check=True, capture_output=True)
     return time.monotonic() - began
 
 
 def _median(*arguments: object) -> float:
-    return median(_seconds(*arguments) for _ in range(5))
+    return median(seconds(*arguments) for _ in range(5))
 
 
 async def run(bench: Bench) -> list[Figure]:
@@ -28,10 +28,10 @@ async def run(bench: Bench) -> list[Figure]:
     file.write_text("email,telegram_user_ids,bot_token\n" + "".join(rows))
     (customer_id,) = await bench.customers(1)
     return [
-        Figure(f"clawctl customer import, {_ROWS} rows", _seconds("customer", "import", file)),
+        Figure(f"clawctl customer import, {_ROWS} rows", seconds("customer", "import", file)),
         Figure("clawctl --help", _median("--help"), limit=0.5),
         Figure("clawctl status", _median("status", customer_id), limit=1),
-        Figure("clawctl provision", _seconds("provision", customer_id, "--tier", "starter")),
+        Figure("clawctl provision", seconds("provision", customer_id, "--tier", "starter")),
         Figure("clawctl list", _median("list")),
         Figure("clawctl list --json", _median("list", "--json")),
     ]

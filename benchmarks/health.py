@@ -1,12 +1,10 @@
 """A health check of a healthy fleet."""
 
-import asyncio
 import time
 from statistics import median
 
 from benchmarks.bench import Bench, Figure
-
-_BOXES = 2000
+from benchmarks.fleet import BOXES
 
 
 async def _events(bench: Bench) -> int:
@@ -17,11 +15,7 @@ async def _events(bench: Bench) -> int:
 
 
 async def run(bench: Bench) -> list[Figure]:
-    if (lacking := _BOXES - len(await bench.fleet.statuses("active"))) > 0:
-        await bench.provision(lacking)
-    async with bench.fleet.database.connection() as db:
-        while await db.fetchval("SELECT count(*) FROM claw_outbox"):
-            await asyncio.sleep(1)
+    await bench.fleet_of(BOXES)
     before, seconds = await _events(bench), []
     for _ in range(3):
         began = time.monotonic()

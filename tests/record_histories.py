@@ -9,6 +9,7 @@ from pathlib import Path
 
 from adapters.kube.api import KubeApi
 from devstack.stack import Stack
+from domain.rollouts import Policy
 from starter.client import Fleet
 from tests.world import World
 
@@ -65,10 +66,18 @@ async def outbox(world):
     return await latest(world, "OutboxWorkflow")
 
 
+async def rollout(world):
+    release, _ = await world.release()
+    started = await world.changes.start_rollout(Policy(release=release, soak_seconds=0))
+    handle = world.temporal.get_workflow_handle(f"rollout-{started.id}")
+    await handle.result()
+    return handle
+
+
 async def main(label):
     async with Fleet.open("test") as fleet, KubeApi.connect() as api:
         world = World(Stack(Path(os.environ["CLAW_DEV_DIR"])), fleet, api, (await fleet.workflows()).client)
-        for scenario in (lifecycle, failures, billing, health, comparison, outbox):
+        for scenario in (lifecycle, failures, billing, health, comparison, outbox, rollout):
             handle = await scenario(world)
             await asyncio.sleep(1)
             document = {"workflow_id": handle.id, "history": (await handle.fetch_history()).to_json_dict()}

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import psutil
 import pytest
-import yaml
 
-from domain.catalog import Catalog
+from adapters.catalog_file import parse_catalog
 from tests.world import CLAWCTL, run
 
 ROOT = Path(__file__).parent.parent
@@ -30,7 +29,12 @@ async def follow(page, customer, directory):
 
 async def test_commands(customer, tmp_path):
     await follow("docs/commands.md", customer, tmp_path)
-    assert [job.status for job in await customer.ended_jobs(8)] == ["complete"] * 8
+    assert [job.status for job in await customer.ended_jobs(9)] == ["complete"] * 9
+
+
+async def test_fleet_changes(customer, tmp_path):
+    assert "+ NetworkPolicy customer-isolation" in await follow("docs/fleet-changes.md", customer, tmp_path)
+    assert [job.job_type for job in await customer.ended_jobs(2)] == ["provision", "repair"]
 
 
 async def test_manual_operations(customer, tmp_path):
@@ -41,7 +45,15 @@ async def test_manual_operations(customer, tmp_path):
 
 
 @pytest.mark.disruptive
-@pytest.mark.parametrize(("page", "said"), [("docs/billing.md", "differed"), ("docs/health.md", "not ready")])
+@pytest.mark.parametrize(
+    ("page", "said"),
+    [
+        ("docs/billing.md", "differed"),
+        ("docs/health.md", "not ready"),
+        ("docs/catalog.md", "the same as version"),
+        ("docs/targets.md", "the policy selects all"),
+    ],
+)
 async def test_fleet_commands(customer, tmp_path, page, said):
     assert said in await follow(page, customer, tmp_path)
 
@@ -61,9 +73,9 @@ def running(pid):
     return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
 
 
-def test_the_example_catalog_is_valid():
-    for block in blocks("docs/configuration.md", "yaml"):
-        assert Catalog.parse(yaml.safe_load(block)).tiers["pro"].cpu_limit == 1500
+def test_the_example_catalogs_are_valid():
+    tiers, targets = (parse_catalog(blocks(f"docs/{page}.md", "yaml")[0].encode()) for page in ("catalog", "targets"))
+    assert (tiers.tiers["pro"].cpu_limit, list(targets.targets)) == (1500, ["default", "eu", "partner"])
 
 
 def test_links_lead_somewhere():
