@@ -115,10 +115,12 @@ async def _open_catalog(to: _Adapters, file: Catalog | None) -> None:
         latest = await catalogs.newest(db)
     if latest is None:
         raise Outage(catalogs.NONE_YET)
-    for name in latest.targets:
+    for name, target in latest.targets.items():
         try:
             await to.targets.get(latest, name)
         except Outage as error:
+            if target.credentials is None:
+                raise Refused(str(error)) from error
             log.warning("a target cannot be used yet", error=str(error))
 
 

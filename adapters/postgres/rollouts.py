@@ -178,6 +178,8 @@ async def watched(db: Connection, rollout_id: int, *, done_too: bool) -> list[Wa
         f"""
         SELECT b.id, b.customer_id, b.version, m.target, m.state = 'soaking',
             upgraded_at + (policy ->> 'soak_seconds')::float * interval '1 second' <= now()
+                -- Soaking each newcomer would keep a growing fleet's rollout from ever ending.
+                OR (b.activated_at > o.created_at AND wave_kind <> 'canary')
         FROM {_MEMBERS}
         WHERE o.id = $1 AND (m.state = 'soaking' OR ($2 AND m.state = 'done')) AND {_ON_THE_RELEASE} AND holds = '{{}}'
             AND NOT EXISTS (

@@ -4,7 +4,6 @@ from base64 import b64encode
 from pydantic import SecretStr
 
 from adapters.keyring import KeyRing, new_key
-from adapters.postgres import tokens
 from adapters.postgres.database import Database
 from tests.world import bot_token, clawctl, run
 
@@ -61,5 +60,5 @@ async def test_after_a_rotation_the_old_key_can_be_dropped(world, tmp_path):
         file.write_text(f"{new}\n{old}\n")
         assert (await clawctl("keys", "rotate", "--json", env=env)).json == {"reencrypted": 1}
         async with database.connection() as db:
-            secret_id = await db.fetchval("SELECT id FROM claw_secrets")
-            assert await tokens.read(db, KeyRing(lambda: SecretStr(new)), secret_id) == [SecretStr(token)]
+            ciphertext = await db.fetchval("SELECT ciphertext FROM claw_secrets")
+        assert KeyRing(lambda: SecretStr(new)).decrypt(ciphertext) == SecretStr(token)
