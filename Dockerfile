@@ -17,7 +17,7 @@ COPY pyproject.toml constraints.txt ./
 RUN python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > /tmp/requirements.txt \
     && /opt/openclaw/bin/pip install --no-cache-dir --constraint constraints.txt --requirement /tmp/requirements.txt
 COPY . .
-ARG EXTRAS
+ARG EXTRAS=[bridge]
 RUN /opt/openclaw/bin/pip install --no-cache-dir --constraint constraints.txt ".${EXTRAS}"
 
 FROM runtime

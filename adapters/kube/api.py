@@ -63,9 +63,8 @@ class KubeApi:
             except Exception as error:
                 # A parser's message would quote the file.
                 said = error if isinstance(error, config.ConfigException | OSError) else "it is no kubeconfig"
-                raise Refused(
-                    f"cannot load the Kubernetes configuration {file or '(set KUBECONFIG)'}: {said}"
-                ) from None
+                source = kubeconfig or "(see KUBECONFIG)"
+                raise Refused(f"cannot load the Kubernetes configuration {source}: {said}") from None
 
         await load()
         async with ApiClient(settings) as client:
@@ -93,7 +92,9 @@ class KubeApi:
                 ) as socket:
                     yield socket
             except aiohttp.WSServerHandshakeError as error:
-                raise ApiRefused(f"Kubernetes answered {error.status} to {path}", error.status) from None
+                message = f"Kubernetes answered {error.status} to {path}"
+                passing = error.status in (401, 408, 429, 502, 503, 504)
+                raise (Outage(message) if passing else ApiRefused(message, error.status)) from None
 
     @asynccontextmanager
     async def open(

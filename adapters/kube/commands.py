@@ -29,7 +29,7 @@ async def execute(
     query = [("command", word) for word in ("sh", "-c", script)]
     query += [("container", pod["spec"]["containers"][0]["name"]), ("stdout", "true"), ("stderr", "true")]
     query += [("stdin", "true")] if stdin else []
-    complaint, status = b"", None
+    complaint, status, fault = b"", None, None
     async with api.socket(f"{pods_path(metadata['namespace'])}/{metadata['name']}/exec", query, _PROTOCOL) as socket:
         feeding = asyncio.create_task(_feed(socket, stdin)) if stdin else None
         try:
@@ -40,14 +40,14 @@ async def execute(
                 if channel == _STDOUT:
                     yield data
                 elif channel == _STDERR:
-                    complaint = complaint or data
+                    complaint = (complaint + data)[:_CHUNK]
                 elif channel == _STATUS and data:
                     status = json.loads(data)
                     break
         finally:
-            fault = feeding.exception() if feeding and feeding.done() else None
             if feeding:
                 feeding.cancel()
+                (fault,) = await asyncio.gather(feeding, return_exceptions=True)
     if isinstance(fault, Outage | Refused):
         raise fault
     if status is None:

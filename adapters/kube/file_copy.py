@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncIterator, Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from adapters.kube.api import KubeApi
@@ -12,11 +11,25 @@ from domain.manifests import Object
 
 _ROUNDS = 12
 _FIND = "find . -mindepth 1 -path ./lost+found -prune -o"
-# sha256sum doubles a backslash in a name and starts that line with one, so the other lines do the same.
-_NAMES = r"-print0 | tr '\n\0' '\1\n' | sed -e 's/\\/\\\\/g' -e 's/^/\\{0}  /'"
-_LIST = f"{_FIND} -type d {_NAMES.format('d')} && {_FIND} -type l {_NAMES.format('l')}"
-_LIST += f" && {_FIND} -type f -exec sha256sum {{}} +"
-_ESCAPES = {b"\\\\": b"\\", b"\\n": b"\n", b"\\r": b"\r", b"\1": b"\n"}
+# No name ends in a slash.
+_BREAK = r" && printf '/\0' && "
+_LIST = _BREAK.join(
+    (
+        f"{_FIND} -type d -print0",
+        f"{_FIND} -type l -print0",
+        f"{_FIND} -type l -exec readlink {{}} + | LC_ALL=C sort | sha256sum",
+        f"{_FIND} -type f -exec sha256sum {{}} +",
+    )
+)
+# Of those names that are still regular files.
+_CHECKSUM = """{ xargs -0 -r sh -c 'find "$@" -prune -type f -exec sha256sum {} +' sh || true; }"""
+# sha256sum escapes these in a name, and then starts the line with a backslash.
+_ESCAPES = {b"\\\\": b"\\", b"\\n": b"\n", b"\\r": b"\r"}
+# GNU tar would read a backslash in a name as an escape, and other tars have no such option.
+_PACK = "TAR_OPTIONS=--no-unquote xargs -0 -r tar -c --no-recursion -f -"
+_UNPACK = "tar -x --ignore-zeros --preserve-permissions --delay-directory-restore --warning=none"
+# Modes did not bind the old agent, which was root. They bind the copier and the new agent.
+_UNLOCK = rf"{_FIND} -type d ! -perm -700 -exec chmod u+rwx {{}} \; -o -type f ! -perm -400 -exec chmod u+r {{}} +"
 
 
 @dataclass(frozen=True)
@@ -32,14 +45,20 @@ class Directory:
         return b"".join([data async for data in self.run(script, stdin)])
 
     async def listing(self) -> dict[bytes, bytes]:
-        """Each file's SHA-256 by its name; `d` for a directory and `l` for a link."""
-        entries = {}
-        for line in filter(None, (await self.output(_LIST)).split(b"\n")):
-            content, _, name = line.partition(b"  ")
-            if content.startswith(b"\\"):
-                name = re.sub(rb"\\[\\nr]|\x01", lambda match: _ESCAPES[match[0]], name)
-            entries[name] = content.lstrip(b"\\")
-        return entries
+        """By name: a file's SHA-256, for a link one of all the links' targets, and nothing for a directory."""
+        directories, links, targets, files = (await self.output(_LIST)).split(b"/\0")
+        entries = dict.fromkeys(directories.split(b"\0")[:-1], b"") | dict.fromkeys(links.split(b"\0")[:-1], targets)
+        return entries | _checksums(files)
+
+
+def _checksums(output: bytes) -> dict[bytes, bytes]:
+    entries = {}
+    for line in output.split(b"\n")[:-1]:
+        content, _, name = line.partition(b"  ")
+        if content.startswith(b"\\"):
+            name = re.sub(rb"\\[\\nr]", lambda match: _ESCAPES[match[0]], name)
+        entries[name] = content.lstrip(b"\\")
+    return entries
 
 
 async def mirror(source: Directory, copy: Directory) -> int:
@@ -48,24 +67,40 @@ async def mirror(source: Directory, copy: Directory) -> int:
     Each file then stood still between its copying and its checksum, so the copy is of one moment,
     and a database in it is whole although the agent was running.
     """
-    fault = "they keep changing"
+    await _require_room(source, copy)
+    busy: set[bytes] = set()
     for _ in range(_ROUNDS):
-        have = await copy.listing()
         try:
+            # A file that changes often would never stand still for as long as all the others take to read.
+            early = _checksums(await source.output(_CHECKSUM, _names(busy)))
             want = await source.listing()
         except CommandFailed as error:
             # A file that goes while it is being read fails the listing.
             fault = str(error)
             continue
-        if want == have:
-            return sum(content != b"d" for content in want.values())
-        stale = [name for name in have if have[name] != want.get(name)]
+        await copy.output(_UNLOCK)
+        have = await copy.listing()
+        if want | early == have:
+            await copy.output("sync -f .")
+            return sum(map(bool, have.values()))
+        fault = "they keep changing"
+        stale = {name for name in have if have[name] != want.get(name)}
+        busy |= stale
         await copy.output("xargs -0 -r rm -rf", _names(stale))
-        archive = _archive(source, sorted(name for name in want if want[name] != have.get(name)))
-        await copy.output(
-            "tar -x --ignore-zeros --preserve-permissions --delay-directory-restore && sync -f .", archive
-        )
+        lacking = {name for name in want if want[name] != have.get(name) or name in busy}
+        await copy.output(_UNPACK, _archive(source, sorted(lacking)))
     raise Refused(f"no copy of the agent's files matched them in {_ROUNDS} tries: {fault}")
+
+
+async def _require_room(source: Directory, copy: Directory) -> None:
+    # du fails on a file that goes meanwhile, and still gives the total.
+    needed = int((await source.output("{ du -sk . || echo 0; }")).split()[0])
+    size = int((await copy.output("df -k --output=size .")).split()[-1])
+    if needed > size:
+        raise Refused(
+            f"the agent's files take {needed // 1024}Mi and its volume holds {size // 1024}Mi; "
+            "remove some, or resize the box"
+        )
 
 
 async def _names(names: Iterable[bytes]) -> AsyncIterator[bytes]:
@@ -73,9 +108,14 @@ async def _names(names: Iterable[bytes]) -> AsyncIterator[bytes]:
 
 
 async def _archive(source: Directory, names: list[bytes]) -> AsyncIterator[bytes]:
-    # tar fails on a file that changes under it, which the next round finds.
-    with suppress(CommandFailed):
-        async for data in source.run("xargs -0 -r tar -c --no-recursion -f -", _names(names)):
+    sent = False
+    try:
+        async for data in source.run(_PACK, _names(names)):
+            sent = sent or bool(data)
             yield data
+    except CommandFailed:
+        # tar fails on a file that changes under it, which the next round finds. With no output, it never ran.
+        if not sent:
+            raise
     # An empty archive, in case there was nothing to send.
     yield bytes(10240)

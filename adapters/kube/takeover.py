@@ -8,9 +8,9 @@ from uuid import uuid4
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from adapters.kube import survey
-from adapters.kube.api import KubeApi, path_of
+from adapters.kube.api import ApiRefused, KubeApi, path_of
 from adapters.kube.boost import quota_lags
-from adapters.kube.boxes import belongs_to, deployment_path, namespace_path, not_ours, pods_path
+from adapters.kube.boxes import belongs_to, deployment_path, not_ours, pods_path, size_of
 from adapters.kube.file_copy import Directory, mirror
 from domain.adoption import COPIER, COPIER_PATH, OLD_STATE_PATH, copier, with_room_for_a_copier
 from domain.box import Box, Goal, namespace_of
@@ -63,6 +63,10 @@ async def move_files(api: KubeApi, box: Box, claim: Object, release: Release) ->
     await _claim_namespace(api, box, found["Namespace"])
     if "PersistentVolumeClaim" not in found:
         await api.apply(claim)
+    elif size_of(claim) > size_of(found["PersistentVolumeClaim"]):
+        # An earlier attempt made it. Where its class cannot grow, the files may fit all the same.
+        with suppress(ApiRefused):
+            await api.patch(path_of(claim), {"spec": {"resources": claim["spec"]["resources"]}})
     old = found.get("Deployment")
     if old and MANAGED_BY in old["metadata"].get("labels", {}):
         old = None
@@ -139,5 +143,7 @@ async def _outwait(api: KubeApi, namespace: str, deployment: Object | None) -> N
         lingers = deployment and await api.get(deployment_path(namespace))
         if not lingers and not await api.list(pods_path(namespace), labelSelector=selector):
             return
+        # Until it is collected, the ReplicaSet replaces a deleted pod.
+        await _stop(api, namespace, None)
         await asyncio.sleep(_POLL_SECONDS)
-    raise Outage(f"the old pod in {namespace_path(namespace)} has yet to stop")
+    raise Outage(f"the old pod in {namespace} has yet to stop")

@@ -1,3 +1,7 @@
+# For a further cluster that holds boxes: only the worker's account, token, rights and admission policy.
+# No other value is then required.
+targetOnly: false
+
 # Required. Where you pushed openclaw-provisioner and openclaw-gateway, such as registry.example.com/openclaw.
 registry: ""
 
@@ -22,6 +26,10 @@ secrets:
   stripeWebhookSecrets: {name: "", key: stripe-webhook-secrets}
   smtpUrl: {name: "", key: smtp-url}
   opsWebhookUrl: {name: "", key: ops-webhook-url}
+  # Required with bridge.enabled.
+  redisUrl: {name: "", key: redis-url}
+  # The whole Secret: each key is a kubeconfig or a fleet API's key, which a target names as its `credentials`.
+  targetCredentials: {name: ""}
 
 temporal:
   # Required: host:port.
@@ -54,7 +62,9 @@ postgres:
     spec:
       instances: 3
 
-# See docs/configuration.md. It is rendered as a template. Keep a release listed for as long as a box runs it.
+# See docs/catalog.md. It is rendered as a template, and becomes a new version in Postgres whenever it changes.
+# A worker refuses to start if it changes a published release or drops one in use, so give a new image a new name.
+# Set it to null if you use `clawctl catalog apply` instead.
 catalog:
   default_release: openclaw-2026.9.6
   releases:
@@ -62,7 +72,7 @@ catalog:
       image: "{{.Values.registry}}/openclaw-gateway:2026.9.6"
       memory_overhead: {request: 1024Mi, limit: 1792Mi}
 
-# For the worker and the billing worker, such as {CLAW_MAIL_FROM: agents@example.com}.
+# For the worker, the billing worker and the bridge, such as {CLAW_MAIL_FROM: agents@example.com}.
 extraEnv: {}
 extraVolumes: []
 extraVolumeMounts: []
@@ -90,6 +100,14 @@ billing:
     host: ""
     tlsSecret: ""
     annotations: {}
+
+# Takes jobs from the dashboard's Redis list.
+bridge:
+  enabled: false
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 512Mi}
 
 monitoring:
   # These two need the Prometheus Operator.

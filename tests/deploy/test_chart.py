@@ -1,16 +1,19 @@
+import os
 import re
 from base64 import b64decode
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 
 import pytest
 import yaml
 from cryptography.fernet import Fernet
 
-from domain import manifests
+from adapters.kube.checks import PERMISSIONS
 from domain.catalog import Catalog
 
 EXTERNAL = ("postgres.mode=external", "secrets.databaseUrl.name=database")
+BRIDGE = ("bridge.enabled=true", "secrets.redisUrl.name=redis")
 
 
 def pod(objects, component):
@@ -67,6 +70,7 @@ def test_each_postgres_mode_is_wired_and_outlives_the_release(render, settings, 
         ("temporal.address=", "set temporal.address"),
         ("postgres.mode=external", "set secrets.databaseUrl.name"),
         ("secrets.databaseUrl.name=database", "only for postgres.mode=external"),
+        ("bridge.enabled=true", "set secrets.redisUrl.name"),
         ("billing.ingress.enabled=true", "set billing.ingress.host"),
     ],
 )
@@ -101,10 +105,13 @@ def test_the_billing_worker_holds_only_what_it_needs(render):
     assert set(mounted_secrets(objects, "billing")) == {"DATABASE_URL_FILE", "CLAW_STRIPE_WEBHOOK_SECRETS_FILE"}
 
 
-def test_the_rights_name_the_objects_of_a_box(render):
-    rules = render()["ClusterRole", "default-claw-worker"]["rules"]
-    names = {name for rule in rules for name in rule.get("resourceNames", ())}
-    assert names == {manifests.GATEWAY, manifests.SECRET, manifests.QUOTA, manifests.POLICY, manifests.VOLUME}
+def test_the_role_grants_exactly_what_the_doctor_checks(render):
+    granted = {
+        grant
+        for rule in render()["ClusterRole", "default-claw-worker"]["rules"]
+        for grant in product(rule["apiGroups"], rule["resources"], rule.get("resourceNames", [""]), rule["verbs"])
+    }
+    assert granted == {(*what, verb) for *what, verbs in PERMISSIONS for verb in verbs.split()}
 
 
 def test_settings_reach_the_worker_as_text(render):
@@ -121,3 +128,35 @@ def test_the_guides_values_expose_only_the_webhook(render, tmp_path):
     values.write_text(re.search(r"^```yaml\n(.*?)^```", guide, re.M | re.S)[1])
     [rule] = render(values=values)["Ingress", "claw-billing"]["spec"]["rules"]
     assert [(each["path"], each["pathType"]) for each in rule["http"]["paths"]] == [("/webhooks/stripe", "Exact")]
+
+
+def test_without_a_catalog_the_worker_is_given_no_file(render):
+    objects = render("catalog=null")
+    assert ("ConfigMap", "claw-catalog") not in objects
+    assert "catalog" not in str(pod(objects, "worker")).lower()
+
+
+def test_the_targets_credentials_are_mounted_whole_and_only_in_the_worker(render):
+    assert "CLAW_TARGET_CREDENTIALS" not in environment(render(), "worker")
+    objects = render("secrets.targetCredentials.name=clusters", *BRIDGE)
+    spec, directory = pod(objects, "worker")["spec"], environment(objects, "worker")["CLAW_TARGET_CREDENTIALS"]
+    assert {"name": "targets", "mountPath": directory, "readOnly": True} in spec["containers"][0]["volumeMounts"]
+    assert {"name": "targets", "secret": {"secretName": "clusters", "defaultMode": 0o440}} in spec["volumes"]
+    assert [key for key, item in objects.items() if "clusters" in str(item)] == [("Deployment", "claw-worker")]
+
+
+def test_a_further_cluster_gets_only_the_rights_and_needs_no_other_value(render):
+    whole, objects = render(), render("targetOnly=true", values=os.devnull)
+    assert objects.pop(("Secret", "claw-worker-token"))["type"] == "kubernetes.io/service-account-token"
+    kinds = ("ServiceAccount", "ClusterRole", "ValidatingAdmissionPolicy")
+    assert objects == {(kind, name): item for (kind, name), item in whole.items() if kind.startswith(kinds)}
+
+
+def test_the_bridge_is_optional_and_holds_only_what_it_needs(render):
+    assert ("Deployment", "claw-bridge") not in render()
+    objects = render(*BRIDGE)
+    spec = pod(objects, "bridge")["spec"]
+    assert spec["containers"][0]["command"] == ["clawctl", "serve", "bridge"]
+    assert not spec["automountServiceAccountToken"]
+    files = {"DATABASE_URL_FILE", "CLAW_ENCRYPTION_KEYS_FILE", "CLAW_REDIS_URL_FILE"}
+    assert set(mounted_secrets(objects, "bridge")) == files

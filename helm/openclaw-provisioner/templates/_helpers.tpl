@@ -65,6 +65,7 @@ imagePullSecrets:
 {{- $given := $.Values.secrets }}
 {{- $needed := list "tokenProxyKey" }}
 {{- if $.Values.billing.enabled }}{{ $needed = concat $needed (list "stripeApiKey" "stripeWebhookSecrets") }}{{ end }}
+{{- if $.Values.bridge.enabled }}{{ $needed = append $needed "redisUrl" }}{{ end }}
 {{- if eq $.Values.postgres.mode "external" }}{{ $needed = append $needed "databaseUrl" }}{{ end }}
 {{- range $needed }}
 {{- $_ := required (printf "set secrets.%s.name" .) (get $given .).name }}
@@ -76,18 +77,22 @@ DATABASE_URL_FILE: {{ toJson $given.databaseUrl }}
 {{- else }}
 DATABASE_URL_FILE: {name: {{ $.Release.Name }}-postgres-app, key: uri}
 {{- end }}
-{{- if eq $component "worker" }}
+{{- if has $component (list "worker" "bridge") }}
 {{- if $given.encryptionKeys.name }}
 CLAW_ENCRYPTION_KEYS_FILE: {{ toJson $given.encryptionKeys }}
 {{- else }}
 CLAW_ENCRYPTION_KEYS_FILE: {name: {{ $.Release.Name }}-encryption, key: encryption-keys}
 {{- end }}
+{{- end }}
+{{- if eq $component "worker" }}
 CLAW_TOKEN_PROXY_KEY_FILE: {{ toJson $given.tokenProxyKey }}
 CLAW_STRIPE_API_KEY_FILE: {{ toJson $given.stripeApiKey }}
 CLAW_SMTP_URL_FILE: {{ toJson $given.smtpUrl }}
 CLAW_OPS_WEBHOOK_URL_FILE: {{ toJson $given.opsWebhookUrl }}
 {{- else if eq $component "billing" }}
 CLAW_STRIPE_WEBHOOK_SECRETS_FILE: {{ toJson $given.stripeWebhookSecrets }}
+{{- else if eq $component "bridge" }}
+CLAW_REDIS_URL_FILE: {{ toJson $given.redisUrl }}
 {{- end }}
 {{- if ne $component "migrate" }}
 TEMPORAL_TLS_SERVER_CA_CERT_PATH: {{ toJson $.Values.temporal.tls.ca }}
@@ -100,7 +105,6 @@ TEMPORAL_TLS_CLIENT_KEY_PATH: {name: {{ quote . }}, key: tls.key}
 
 {{- define "claw.settings" -}}
 CLAW_HTTP_HOST: 0.0.0.0
-CLAW_CATALOG: /etc/openclaw/catalog.yaml
 CLAW_TOKEN_PROXY_URL: {{ quote .Values.tokenProxyUrl }}
 {{- with .Values.temporal }}
 TEMPORAL_ADDRESS: {{ required "set temporal.address" .address | quote }}
@@ -119,6 +123,8 @@ TEMPORAL_TLS_SERVER_NAME: {{ quote . }}
 {{- $ := first . }}
 {{- $component := last . }}
 {{- $worker := eq $component "worker" }}
+{{- $catalog := and $worker $.Values.catalog }}
+{{- $targets := and $worker $.Values.secrets.targetCredentials.name }}
 {{- $registry := required "set registry" $.Values.registry }}
 {{- $files := dict }}
 {{- range $variable, $secret := include "claw.secretFiles" . | fromYaml }}
@@ -146,6 +152,12 @@ containers:
       {{- range $variable, $_ := $files }}
       - {name: {{ $variable }}, value: /run/openclaw/{{ $variable }}}
       {{- end }}
+      {{- if $catalog }}
+      - {name: CLAW_CATALOG, value: /etc/openclaw/catalog.yaml}
+      {{- end }}
+      {{- if $targets }}
+      - {name: CLAW_TARGET_CREDENTIALS, value: /run/openclaw-targets}
+      {{- end }}
       {{- if and $.Values.temporal.apiKey.name (ne $component "migrate") }}
       # Temporal's SDK cannot read this one from a file.
       - {name: TEMPORAL_API_KEY, valueFrom: {secretKeyRef: {{ toJson $.Values.temporal.apiKey }}}}
@@ -153,7 +165,10 @@ containers:
     volumeMounts:
       - {name: tmp, mountPath: /tmp}
       - {name: secrets, mountPath: /run/openclaw, readOnly: true}
-      {{- if $worker }}
+      {{- if $targets }}
+      - {name: targets, mountPath: /run/openclaw-targets, readOnly: true}
+      {{- end }}
+      {{- if $catalog }}
       - {name: catalog, mountPath: /etc/openclaw, readOnly: true}
       {{- end }}
       {{- range $.Values.extraVolumeMounts }}
@@ -168,7 +183,11 @@ volumes:
         {{- range $variable, $secret := $files }}
         - secret: {name: {{ quote $secret.name }}, items: [{key: {{ quote $secret.key }}, path: {{ $variable }}}]}
         {{- end }}
-  {{- if $worker }}
+  {{- if $targets }}
+  # With no `items`, the kubelet brings a new key to the running pod.
+  - {name: targets, secret: {secretName: {{ quote $targets }}, defaultMode: 288}}
+  {{- end }}
+  {{- if $catalog }}
   - {name: catalog, configMap: {name: {{ $.Release.Name }}-catalog}}
   {{- end }}
   {{- range $.Values.extraVolumes }}

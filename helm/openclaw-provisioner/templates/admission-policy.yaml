@@ -30,15 +30,23 @@ spec:
       expression: >-
         variables.isNamespace ? string((request.operation == 'DELETE' ? oldObject : object).metadata.name)
         : has(request.namespace) ? request.namespace : ''
+    - name: level
+      expression: >-
+        variables.isNamespace ? object.metadata.?labels[?'pod-security.kubernetes.io/enforce'].orValue('')
+        : namespaceObject.metadata.?labels[?'pod-security.kubernetes.io/enforce'].orValue('')
+    # An adopted namespace is `baseline` for as long as its old pod, which runs as root, is needed.
+    - name: mayBeBaseline
+      expression: >-
+        !variables.isNamespace || (request.operation == 'UPDATE'
+        && oldObject.metadata.?labels[?'pod-security.kubernetes.io/enforce'].orValue('') != 'restricted')
   validations:
     - expression: variables.place.matches('^customer-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$')
       message: the worker may write only to customer namespaces
       reason: Forbidden
     - expression: >-
-        request.operation == 'DELETE' || (variables.isNamespace
-        ? object.metadata.?labels[?'pod-security.kubernetes.io/enforce'].orValue('') == 'restricted'
-        : namespaceObject.metadata.?labels[?'pod-security.kubernetes.io/enforce'].orValue('') == 'restricted')
-      message: a customer namespace must enforce the restricted Pod Security level
+        request.operation == 'DELETE' || variables.level == 'restricted'
+        || (variables.level == 'baseline' && variables.mayBeBaseline)
+      message: a customer namespace must enforce the restricted Pod Security level, or baseline on its way there
       reason: Forbidden
     # Early versions of the level allow more.
     - expression: >-

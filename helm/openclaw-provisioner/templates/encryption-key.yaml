@@ -1,4 +1,4 @@
-{{- if not .Values.secrets.encryptionKeys.name }}
+{{- if not (or .Values.secrets.encryptionKeys.name .Values.targetOnly) }}
 {{- $found := lookup "v1" "Secret" .Release.Namespace (print .Release.Name "-encryption") }}
 {{- $new := randBytes 32 | replace "+" "-" | replace "/" "_" | b64enc }}
 apiVersion: v1

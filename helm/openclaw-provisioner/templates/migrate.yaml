@@ -1,3 +1,4 @@
+{{- if not .Values.targetOnly }}
 {{- $it := list . "migrate" }}
 {{- $script := "for attempt in $(seq 40); do clawctl db migrate && exit; sleep 3; done; exit 1" }}
 apiVersion: batch/v1
@@ -17,3 +18,4 @@ spec:
       {{- $container := dict "command" (list "sh" "-c" $script) "resources" .Values.billing.resources }}
       {{- include "claw.pod" (list . $container "migrate") | nindent 6 }}
       restartPolicy: Never
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.targetOnly }}
 {{- $metadata := include "claw.metadata" (list . "monitoring") | fromYaml }}
 {{- $_ := merge $metadata.labels .Values.monitoring.labels }}
 {{- if .Values.monitoring.podMonitor }}
@@ -39,4 +40,5 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 data:
   openclaw-provisioner.json: |
     {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+{{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.targetOnly }}
 {{- /* All of it outlives the release: the token proxy reads this database for every request of every box. */}}
 {{- $it := list . "postgres" }}
 {{- $name := print .Release.Name "-postgres" }}
@@ -80,5 +81,6 @@ spec:
         {{- end }}
         resources:
           requests: {storage: {{ quote .storage }}}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -3,6 +3,15 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "claw.metadata" $it | nindent 2 }}
 automountServiceAccountToken: false
+{{- if .Values.targetOnly }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata: {{- include "claw.metadata" (list . "worker-token") | nindent 2 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ .Release.Name }}-worker
+{{- end }}
 ---
 # RBAC cannot match namespaces by pattern, so the admission policy confines these writes.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -16,10 +25,20 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, deletecollection]
+    verbs: [list, watch, create, deletecollection]
   - apiGroups: [""]
     resources: [pods/resize]
     verbs: [patch]
+  # To copy an adopted box's files. A WebSocket takes `get`, and on newer servers `create` too.
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [list, watch]
@@ -27,7 +46,7 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     resourceNames: [openclaw-gateway]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [openclaw-config]
@@ -35,7 +54,7 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     resourceNames: [tier-limits]
-    verbs: [get, list, create, patch]
+    verbs: [list, create, patch]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     resourceNames: [openclaw-state]

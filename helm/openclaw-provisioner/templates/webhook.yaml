@@ -1,4 +1,4 @@
-{{- if .Values.billing.enabled }}
+{{- if and .Values.billing.enabled (not .Values.targetOnly) }}
 {{- $it := list . "billing" }}
 apiVersion: v1
 kind: Service

@@ -1,5 +1,7 @@
+{{- if not .Values.targetOnly }}
 {{- $commands := dict "worker" (list "openclaw-worker") }}
 {{- if .Values.billing.enabled }}{{ $_ := set $commands "billing" (list "clawctl" "serve" "billing") }}{{ end }}
+{{- if .Values.bridge.enabled }}{{ $_ := set $commands "bridge" (list "clawctl" "serve" "bridge") }}{{ end }}
 {{- range $component, $command := $commands }}
 {{- $it := list $ $component }}
 {{- $values := get $.Values $component }}
@@ -21,7 +23,7 @@ spec:
   template:
     metadata:
       labels: {{- include "claw.labels" $it | nindent 8 }}
-      {{- if eq $component "worker" }}
+      {{- if and (eq $component "worker") $.Values.catalog }}
       annotations:
         checksum/catalog: {{ include "claw.catalog" $ | sha256sum }}
       {{- end }}
@@ -44,4 +46,5 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- include "claw.labels" $it | nindent 6 }}
+{{- end }}
 {{- end }}
