@@ -11,7 +11,7 @@ from temporalio import activity
 
 from activities.boost import Boost
 from activities.progress import reporting_progress
-from activities.reporting import Reporter
+from activities.reporting import Lengthy, Reporter
 from adapters.keyring import KeyRing
 from adapters.postgres import boxes, catalogs, jobs, tokens
 from adapters.postgres.boxes import State
@@ -97,7 +97,7 @@ class Converge:
         """A local step holds one of the few slots that all targets share, so what will be slow fails it at once."""
         copies = state.box.adopted and not state.box.spec.as_found and state.goal is not Goal.GONE
         if activity.info().is_local and (copies or state.target in self._silent):
-            raise Outage("the files are being copied" if copies else f"target {state.target} is slow to answer")
+            raise Lengthy("copying the files" if copies else f"target {state.target} is slow to answer")
         timer = asyncio.get_running_loop().call_later(_SILENT_SECONDS, self._silent.add, state.target)
         try:
             yield

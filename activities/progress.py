@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 
 from temporalio import activity
 
+from activities.reporting import Lengthy
 from adapters.postgres import jobs
 from adapters.postgres.database import Database
 from domain.errors import Outage
@@ -59,6 +60,6 @@ async def reporting_progress(database: Database, work: Work) -> AsyncIterator[Ca
         async with heartbeating(lambda: latest), _every_beat(note):
             yield report
     except Outage as error:
-        report(f"retrying: {error}")
+        report(str(error) if isinstance(error, Lengthy) else f"retrying: {error}")
         await note()
         raise

@@ -7,7 +7,7 @@ from uuid import UUID
 
 import structlog
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from adapters.postgres import incidents
@@ -19,6 +19,10 @@ from domain.fleet_work import HealthReport
 from domain.readiness import Cause
 
 log = structlog.get_logger()
+
+
+class Lengthy(Outage):
+    """A local step hands its work to an ordinary one. Nothing has failed."""
 
 
 class Reporter(Interceptor):
@@ -68,6 +72,8 @@ class _Guard(ActivityInboundInterceptor):
                 return await super().execute_activity(input)
             except Refused as error:
                 failure = ApplicationError(redact(str(error)), type="Refused", non_retryable=True)
+            except Lengthy as error:
+                raise ApplicationError(str(error), type="Lengthy", category=ApplicationErrorCategory.BENIGN) from None
             except Outage as error:
                 log.warning("step will be retried", error=str(error))
                 failure = ApplicationError(redact(str(error)), type="Outage")

@@ -1,5 +1,6 @@
 """The part of the client that changes the whole fleet: the catalog, pauses and rollouts."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from uuid import UUID
@@ -33,13 +34,13 @@ class Changes:
         async with self._database.connection() as db:
             return await catalogs.history(db)
 
-    async def offer_catalog(self, catalog: Catalog, *, apply: bool) -> CatalogChange:
+    async def offer_catalog(self, catalog: Catalog, same_place: Collection[str] = (), *, apply: bool) -> CatalogChange:
         async with self._database.transaction() as db:
             current = await catalogs.newest(db)
             changes = difference(current, catalog)
             if apply:
-                return CatalogChange(*await catalogs.publish(db, catalog, self._fleet.actor), changes)
-            await catalogs.check(db, catalog)
+                return CatalogChange(*await catalogs.publish(db, catalog, self._fleet.actor, same_place), changes)
+            await catalogs.check(db, catalog, same_place)
         return CatalogChange(current.version if current else None, False, changes)
 
     async def pauses(self) -> list[Pause]:

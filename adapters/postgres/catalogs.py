@@ -1,5 +1,6 @@
 """The numbered versions of the catalog."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -58,7 +59,7 @@ async def history(db: Connection) -> list[Version]:
     return [Version(**row) for row in rows]
 
 
-async def check(db: Connection, catalog: Catalog) -> None:
+async def check(db: Connection, catalog: Catalog, same_place: Collection[str] = ()) -> None:
     """Refuses a catalog that would change or take away what boxes depend on."""
     for row in await db.fetch("SELECT * FROM claw_releases WHERE name = ANY ($1)", list(catalog.releases)):
         if catalog.releases[row["name"]] != Release.model_validate(row["content"]):
@@ -74,6 +75,11 @@ async def check(db: Connection, catalog: Catalog) -> None:
         before = current.targets.get(name) if current and kind == "target" else None
         if before and bool(before.fleet_api) != bool(catalog.targets[name].fleet_api):
             raise Refused(f"targets.{name}: it cannot change its kind while {row['users']} box(es) are on it")
+        if before and before.address != catalog.targets[name].address and name not in same_place:
+            raise Refused(
+                f"targets.{name}: its address changes while {row['users']} box(es) are on it, and anywhere else they "
+                f"would get second agents; if it is the same place, apply with --same-place {name}"
+            )
 
 
 async def _in_use(db: Connection) -> list[Any]:
@@ -98,13 +104,13 @@ async def lock(db: Connection) -> None:
     await db.execute("LOCK claw_catalogs IN EXCLUSIVE MODE")
 
 
-async def publish(db: Connection, catalog: Catalog, actor: str) -> tuple[int, bool]:
+async def publish(db: Connection, catalog: Catalog, actor: str, same_place: Collection[str] = ()) -> tuple[int, bool]:
     """The version, and whether it is new. Needs a transaction."""
     await lock(db)
     current, document = await newest(db), catalog.document()
     if current and current.document() == document:
         return current.version, False
-    await check(db, catalog)
+    await check(db, catalog, same_place)
     version = current.version + 1 if current else 1
     await db.execute(
         """

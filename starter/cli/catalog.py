@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Releases, tiers and targets.", no_args_is_help=True)
 File = Annotated[Path, typer.Argument(metavar="FILE.yaml", show_default=False)]
+SamePlace = Annotated[
+    list[str] | None, typer.Option(metavar="TARGET", help="Its new address leads to the boxes that it has now.")
+]
 
 
 @app.command()
@@ -25,24 +28,24 @@ def validate(file: File, as_json: Json = False) -> None:
     emit(as_json, {"valid": True, "digest": catalog.digest()}, summary)
 
 
-def _offer(file: Path, *, apply: bool) -> "CatalogChange":
+def _offer(file: Path, same_place: list[str] | None, *, apply: bool) -> "CatalogChange":
     from adapters.catalog_file import read_catalog
 
     catalog = read_catalog(file)
-    return with_changes(lambda changes: changes.offer_catalog(catalog, apply=apply))
+    return with_changes(lambda changes: changes.offer_catalog(catalog, same_place or (), apply=apply))
 
 
 @app.command("diff")
-def diff_(file: File, as_json: Json = False) -> None:
+def diff_(file: File, same_place: SamePlace = None, as_json: Json = False) -> None:
     """Show what applying a file would change, or why it would be refused."""
-    change = _offer(file, apply=False)
+    change = _offer(file, same_place, apply=False)
     emit(as_json, change, diff(change.changes or [f"the same as version {change.version}"]))
 
 
 @app.command()
-def apply(file: File, as_json: Json = False) -> None:
+def apply(file: File, same_place: SamePlace = None, as_json: Json = False) -> None:
     """Store a file as the next version. No box changes or restarts."""
-    change = _offer(file, apply=True)
+    change = _offer(file, same_place, apply=True)
     stored = f"stored as version {change.version}; `clawctl list --behind` shows the boxes that it would change"
     emit(
         as_json, change, diff([*change.changes, stored if change.applied else f"the same as version {change.version}"])

@@ -109,7 +109,7 @@ def _progress(kind: str) -> Iterator[Callable[[str], None]]:
         if text == "queued" and seconds > 5:
             text = "queued behind another job, or no worker is up; Ctrl-C stops the waiting, not the job"
         shown.update(cell(f"{kind} ({seconds:.0f}s): {text}"))
-        if not shown.console.is_terminal and text != last and seconds > 5:
+        if not shown.console.is_terminal and text != last and (seconds > 5 or text.startswith("waiting: ")):
             print(f"{kind}: {text}", file=sys.stderr)
             last = text
 

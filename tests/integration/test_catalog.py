@@ -53,6 +53,7 @@ async def test_what_boxes_use_can_neither_change_nor_go(world):
     assert f"releases.{release}: it was published" in await refusal(lambda d: d["releases"][release].update(user=7))
     assert f"releases.{release}: it cannot be removed" in await refusal(lambda d: d["releases"].pop(release))
     assert f"targets.{target}: it cannot be removed" in await refusal(lambda d: d["targets"].pop(target))
+    assert f"--same-place {target}" in await refusal(lambda d: d["targets"][target].update(credentials="other"))
     elsewhere = {"fleet_api": "https://fleet.example.com", "credentials": "key"}
     assert "cannot change its kind" in await refusal(lambda d: d["targets"][target].update(elsewhere))
 
