@@ -12,6 +12,7 @@ from typing import Any
 
 from rich.console import Console
 
+from devstack.services import WEB
 from devstack.stack import Stack
 from domain.errors import Refused
 
@@ -61,7 +62,7 @@ async def run_demo(*, quiet: bool) -> Any:
     with TemporaryDirectory(prefix="claw-demo-") as directory:
         stack = Stack(Path(directory))
         try:
-            await stack.up()
+            await stack.up(without=WEB)
             terminal = _Terminal(stack, console)
             await _story(terminal)
             jobs = json.loads(await terminal.run(f"clawctl jobs {_EMAIL} --json", show=False))

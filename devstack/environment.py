@@ -36,6 +36,10 @@ def exports(home: Home, ambient: Mapping[str, str]) -> dict[str, str]:
         "CLAW_OPS_WEBHOOK_URL": home.url("ops-chat") + "/webhook",
         "CLAW_REDIS_URL": f"redis://default:{home.redis_password.read_text()}@{redis}/0",
         "CLAW_TARGET_CREDENTIALS": str(home.target_credentials),
+        "CLAW_ADMIN_URL": home.url("admin"),
+        "CLAW_DEV_CERTS": str(home.admin_certificates),
+        "CLAW_PORTAL_URL": home.url("portal"),
+        "CLAW_CONSOLE_URL": home.url("console"),
         "PATH": os.pathsep.join([str(home.tools), *path]),
     }
     if any(name.lower() in _PROXIES for name in ambient):

@@ -6,11 +6,13 @@ import secrets
 import ssl
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from tempfile import mkdtemp
 
 import yaml
 from cryptography.fernet import Fernet
 
-from devstack.certificate import new_private_key, self_signed
+from adapters.certificates import issue, make_authority
+from devstack.certificate import new_private_key, new_rsa_key, self_signed
 from devstack.ports import HOST
 from devstack.processes import Daemon
 from domain.errors import Refused
@@ -18,7 +20,8 @@ from domain.errors import Refused
 DATABASE = "openclaw"
 # The Kubernetes user of the control plane and the node.
 SYSTEM_USER = "local-stack"
-_SCHEMES = {"postgres": "postgresql", "redis": "redis"}
+ADMIN_CLIENT = "local"
+_SCHEMES = {"admin": "https", "postgres": "postgresql", "redis": "redis"}
 _TOOLS = ("kubectl", "psql", "temporal")
 _SERVED_OVER_TLS = frozenset({"etcd", "etcd-peer", "apiserver", "controller-manager", "scheduler", "kubelet"})
 _STAND_IN_CATALOG = """\
@@ -42,15 +45,19 @@ class Home:
         self.node_data = self.data / "node"
         self.real_node_marker = root / "real-node"
         self.ops_messages = self.data / "ops-chat.jsonl"
+        self.admin_certificates = root / "certificates"
         self.credentials = root / "credentials"
         self.api_token = self.credentials / "api-token"
         self.api_users = self.credentials / "api-users.csv"
         self.certificate = self.credentials / "tls.crt"
         self.encryption_keys = self.credentials / "encryption-keys"
+        self.oidc_client_secret = self.credentials / "oidc-client-secret"
+        self.oidc_key = self.credentials / "oidc.key"
         self.postgres_password = self.credentials / "postgres-password"
         self.proxy_key = self.credentials / "token-proxy-key"
         self.redis_password = self.credentials / "redis-password"
         self.service_account_key = self.credentials / "service-account.key"
+        self.sign_in_secret = self.credentials / "sign-in-secret"
         self.stripe_key = self.credentials / "stripe-api-key"
         self.stripe_webhook_secret = self.credentials / "stripe-webhook-secret"
         self.system_kubeconfig = self.credentials / "system-kubeconfig"
@@ -86,6 +93,9 @@ class Home:
             self.proxy_key: secrets.token_hex,
             self.redis_password: secrets.token_hex,
             self.fleet_key: secrets.token_hex,
+            self.oidc_client_secret: secrets.token_hex,
+            self.oidc_key: new_rsa_key,
+            self.sign_in_secret: secrets.token_hex,
             self.stripe_key: lambda: f"sk_test_{secrets.token_hex()}",
             self.stripe_webhook_secret: lambda: f"whsec_{secrets.token_hex()}",
             self.catalog: lambda: catalog or _STAND_IN_CATALOG,
@@ -94,6 +104,8 @@ class Home:
         for path, content in once.items():
             if not path.exists():
                 write_private(path, content())
+        if not self.admin_certificates.exists():
+            self._make_admin_certificates()
         users = {"admin": self.api_token, SYSTEM_USER: self.system_token}
         rows = (f"{token.read_text()},{user},{user},system:masters\n" for user, token in users.items())
         write_private(self.api_users, "".join(rows))
@@ -154,6 +166,14 @@ class Home:
         context.load_verify_locations(self.certificate)
         context.load_cert_chain(self.certificate, self.tls_key)
         return context
+
+    def _make_admin_certificates(self) -> None:
+        # An interrupted run must not leave half a set.
+        draft = Path(mkdtemp(dir=self.run))
+        make_authority(draft)
+        issue(draft, "server", [HOST], days=3650)
+        issue(draft, ADMIN_CLIENT, days=3650)
+        draft.rename(self.admin_certificates)
 
     def _render_kubeconfig(self, port: int, token: str) -> str:
         name = "openclaw-local"

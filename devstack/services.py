@@ -1,7 +1,10 @@
 """Every service of the stack. A new one needs only an entry here."""
 
+from collections.abc import Callable
+
+from devstack import oidc
 from devstack.control_plane import APISERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER
-from devstack.home import Home
+from devstack.home import ADMIN_CLIENT, Home
 from devstack.mailpit import MAILPIT
 from devstack.ports import HOST
 from devstack.postgres import POSTGRES
@@ -17,6 +20,39 @@ def _serving(home: Home, name: str) -> dict[str, str]:
 
 def _stand_in(name: str, module: str, optional: bool = False) -> Service:
     return Service(name, lambda home: python_module(module, home.root), answers(name, "/healthz"), optional=optional)
+
+
+def _server(name: str, settings: Callable[[Home], dict[str, str]] = lambda _: {}) -> Service:
+    probes = f"{name}-probes"
+    return Service(
+        name,
+        lambda _: python_module("starter.cli", "serve", name),
+        answers(probes, "/readyz"),
+        needs=("postgres", "temporal"),
+        extra_ports=(probes,),
+        env=lambda home: {**_serving(home, probes), "CLAW_WEB_PORT": str(home.port(name)), **settings(home)},
+    )
+
+
+def _admin_settings(home: Home) -> dict[str, str]:
+    return {
+        "CLAW_ADMIN_CERT": str(home.admin_certificates / "server.crt"),
+        "CLAW_ADMIN_KEY": str(home.admin_certificates / "server.key"),
+        "CLAW_ADMIN_CLIENT_CA": str(home.admin_certificates / "ca.crt"),
+        "CLAW_ADMIN_CLIENTS": ADMIN_CLIENT,
+    }
+
+
+def _console_settings(home: Home) -> dict[str, str]:
+    return {
+        "CLAW_OIDC_ISSUER": home.url("oidc"),
+        "CLAW_OIDC_CLIENT_ID": oidc.CLIENT_ID,
+        "CLAW_OIDC_CLIENT_SECRET_FILE": str(home.oidc_client_secret),
+        "CLAW_OIDC_AUDIENCE": oidc.CLIENT_ID,
+        "CLAW_OIDC_ROLES_CLAIM": "groups",
+        "CLAW_OIDC_VIEWERS": ",".join(oidc.GROUPS["viewer"]),
+        "CLAW_OIDC_OPERATORS": ",".join(oidc.GROUPS["operator"]),
+    }
 
 
 NODE = Service(
@@ -49,6 +85,12 @@ BRIDGE = Service(
     optional=True,
     env=lambda home: _serving(home, "bridge"),
 )
+WEB = {
+    "admin": _server("admin", _admin_settings),
+    "portal": _server("portal"),
+    "console": _server("console", _console_settings),
+    "oidc": _stand_in("oidc", "devstack.oidc"),
+}
 
 CLUSTER = {service.name: service for service in (ETCD, APISERVER, CONTROLLER_MANAGER, SCHEDULER, NODE)}
 SERVICES = CLUSTER | {
@@ -63,6 +105,7 @@ SERVICES = CLUSTER | {
         _stand_in("telegram", "devstack.telegram"),
         WORKER,
         BILLING,
+        *WEB.values(),
         _stand_in("fleet-api", "devstack.fleet_api", optional=True),
         REDIS,
         BRIDGE,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from devstack import environment, ops_chat
+from devstack import environment, oidc, ops_chat
 from devstack.cluster import SECOND_CLUSTER, Cluster, SecondCluster
 from devstack.cluster import NodeKind as NodeKind
 from devstack.locks import locked
@@ -31,6 +31,7 @@ def default_directory() -> Path:
 class Stack(Cluster):
     def __init__(self, directory: Path) -> None:
         super().__init__(directory)
+        self.certificates = self._home.admin_certificates
         self.second = SecondCluster(self._home)
         self.stripe = StripeRemote(partial(self._control, "stripe"))
         self.telegram = TelegramRemote(partial(self._control, "telegram"))
@@ -98,6 +99,14 @@ class Stack(Cluster):
         for name in self.conflicting_variables():
             del os.environ[name]
         os.environ.update(self.env())
+
+    def sign_in_link(self, role: str) -> str:
+        """Opens the console as an operator, a viewer or nobody."""
+        return oidc.sign_in_link(self._home, role)
+
+    def bearer_token(self, role: str, **claims: object) -> str:
+        """For the console's JSON API. `claims` replace the usual ones, and None leaves one out."""
+        return oidc.signed_token(self._home, role, claims)
 
     async def load_image(self, archive: Archive) -> None:
         await load_image(self._home, archive)

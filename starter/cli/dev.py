@@ -42,11 +42,13 @@ def up(
     )
     run(stack.up(node=node))
     web_ui, mailpit = stack.url("temporal-ui"), stack.url("mailpit")
+    link = stack.sign_in_link("operator")
     where = f" --dir {shlex.quote(str(stack.directory))}" if directory else ""
     emit(
         as_json,
-        {"directory": stack.directory, "node": stack.node, "temporal_ui": web_ui, "mailpit": mailpit},
-        f'Ready. Temporal Web UI: {web_ui}\nMail: {mailpit}\nPoint this shell at it: eval "$(clawctl dev env{where})"',
+        {"directory": stack.directory, "node": stack.node, "temporal_ui": web_ui, "mailpit": mailpit, "console": link},
+        f"Ready. Temporal Web UI: {web_ui}\nMail: {mailpit}\nConsole: {link}\n"
+        f'Point this shell at it: eval "$(clawctl dev env{where})"',
     )
 
 
@@ -62,6 +64,19 @@ def env(directory: Directory = None, as_json: Json = False) -> None:
         print(f"unset {shlex.quote(name)}")
     for name, value in variables.items():
         print(f"export {name}={shlex.quote(value)}")
+
+
+@app.command()
+def console(
+    role: Annotated[Literal["operator", "viewer", "nobody"], typer.Option(help="Whom to sign in as.")] = "operator",
+    token: Annotated[bool, typer.Option("--token", help="Print a bearer token for the JSON API instead.")] = False,
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """Print a link that signs in to the console."""
+    stack = stack_in(directory)
+    kind, value = ("token", stack.bearer_token(role)) if token else ("link", stack.sign_in_link(role))
+    emit(as_json, {"role": role, kind: value}, value)
 
 
 @app.command()

@@ -12,8 +12,8 @@ from domain.errors import Refused
 
 def test_credentials_are_private_and_outlast_a_second_up(home, tmp_path):
     home.catalog.write_text("edited")
-    paths = (*home.credentials.iterdir(), home.fleet_key, home.kubeconfig, home.catalog)
-    before = {path: path.read_text() for path in paths}
+    paths = (*home.credentials.iterdir(), *home.admin_certificates.glob("*.key"), home.fleet_key, home.kubeconfig)
+    before = {path: path.read_text() for path in (*paths, home.catalog)}
 
     home.furnish(tmp_path / "programs")
 

@@ -9,6 +9,7 @@ import pytest
 
 from devstack.real.host import require_host
 from devstack.real.images import SOURCE, build, debian_base
+from devstack.services import WEB
 from devstack.stack import Stack
 from domain.errors import Refused
 from tests.conftest import DIRECTORY
@@ -23,7 +24,8 @@ async def stack():
         pytest.exit(f"cannot run the end-to-end tests: {refusal}", returncode=1)
     stack = Stack(Path(os.environ[DIRECTORY]))
     base = await debian_base()
-    image, _ = await asyncio.gather(build(IMAGE, SOURCE, base), stack.up(without={"worker", "billing"}, node="real"))
+    up = stack.up(without={"worker", "billing", *WEB}, node="real")
+    image, _ = await asyncio.gather(build(IMAGE, SOURCE, base), up)
     stack.point_process()
     await stack.load_image(image)
     return stack
