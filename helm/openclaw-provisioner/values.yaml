@@ -1,5 +1,5 @@
 # For a further cluster that holds boxes: only the worker's account, token, rights and admission policy.
-# No other value is then required.
+# No other value is then required. admin.enabled and console.enabled add their read-only accounts and tokens.
 targetOnly: false
 
 # Required. Where you pushed openclaw-provisioner and openclaw-gateway, such as registry.example.com/openclaw.
@@ -28,6 +28,8 @@ secrets:
   opsWebhookUrl: {name: "", key: ops-webhook-url}
   # Required with bridge.enabled.
   redisUrl: {name: "", key: redis-url}
+  # Required with console.enabled.
+  oidcClientSecret: {name: "", key: oidc-client-secret}
   # The whole Secret: each key is a kubeconfig or a fleet API's key, which a target names as its `credentials`.
   targetCredentials: {name: ""}
 
@@ -72,7 +74,7 @@ catalog:
       image: "{{.Values.registry}}/openclaw-gateway:2026.9.6"
       memory_overhead: {request: 1024Mi, limit: 1792Mi}
 
-# For the worker, the billing worker and the bridge, such as {CLAW_MAIL_FROM: agents@example.com}.
+# For every pod of our image, such as {CLAW_MAIL_FROM: agents@example.com}.
 extraEnv: {}
 extraVolumes: []
 extraVolumeMounts: []
@@ -108,6 +110,57 @@ bridge:
   resources:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 512Mi}
+
+# The admin API, over mutual TLS.
+admin:
+  enabled: false
+  # Required. A Secret with the server's tls.crt and tls.key, and the ca.crt that signs the clients.
+  tlsSecret: ""
+  # Required. The common names of the client certificates that may call.
+  clients: []
+  # Required with secrets.targetCredentials: a Secret with the same keys, for the admin API's own accounts.
+  targetCredentials: ""
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 512Mi}
+
+# The customer's setup page and the dashboard's WebSocket.
+portal:
+  enabled: false
+  # Required. The public address, with no path, such as https://setup.example.com.
+  url: ""
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 512Mi}
+  # Its host is that of the url.
+  ingress: {enabled: false, className: "", tlsSecret: "", annotations: {}}
+
+# The operators' console.
+console:
+  enabled: false
+  # Required. With no path, such as https://console.example.com. The provider's redirect URI is <url>/signed-in.
+  url: ""
+  oidc:
+    # Both are required.
+    issuer: ""
+    clientId: ""
+    # Of bearer tokens. By default the clientId.
+    audience: ""
+    rolesClaim: groups
+    # Values of that claim. At least one is required.
+    viewers: []
+    operators: []
+  temporalUiUrl: ""
+  # Required with secrets.targetCredentials: a Secret with the same keys, for the console's own accounts.
+  targetCredentials: ""
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 512Mi}
+  # Its host is that of the url.
+  ingress: {enabled: false, className: "", tlsSecret: "", annotations: {}}
 
 monitoring:
   # These two need the Prometheus Operator.

@@ -14,6 +14,12 @@ from domain.catalog import Catalog
 
 EXTERNAL = ("postgres.mode=external", "secrets.databaseUrl.name=database")
 BRIDGE = ("bridge.enabled=true", "secrets.redisUrl.name=redis")
+WEB = (
+    "admin.enabled=true,admin.tlsSecret=admin-tls,admin.clients={dashboard,ops}",
+    "portal.enabled=true,portal.url=https://setup.example.com",
+    "console.enabled=true,console.url=https://console.example.com,secrets.oidcClientSecret.name=oidc",
+    "console.oidc.issuer=https://id.example.com,console.oidc.clientId=claw,console.oidc.operators={platform}",
+)
 
 
 def pod(objects, component):
@@ -29,6 +35,14 @@ def mounted_secrets(objects, component):
     return {each["secret"]["items"][0]["path"]: each["secret"]["name"] for each in volume["projected"]["sources"]}
 
 
+def grants(objects, component):
+    return {
+        grant
+        for rule in objects["ClusterRole", f"default-claw-{component}"]["rules"]
+        for grant in product(rule["apiGroups"], rule["resources"], rule.get("resourceNames", [""]), rule["verbs"])
+    }
+
+
 def kept(objects):
     return {
         key for key, item in objects.items() if "helm.sh/resource-policy" in item["metadata"].get("annotations", {})
@@ -36,7 +50,7 @@ def kept(objects):
 
 
 def test_the_chart_passes_lint(helm):
-    helm("lint --strict", "monitoring.rules=true,monitoring.podMonitor=true,monitoring.dashboard=true")
+    helm("lint --strict", *WEB, "monitoring.rules=true,monitoring.podMonitor=true,monitoring.dashboard=true")
 
 
 def test_the_default_image_is_this_version(render):
@@ -106,12 +120,7 @@ def test_the_billing_worker_holds_only_what_it_needs(render):
 
 
 def test_the_role_grants_exactly_what_the_doctor_checks(render):
-    granted = {
-        grant
-        for rule in render()["ClusterRole", "default-claw-worker"]["rules"]
-        for grant in product(rule["apiGroups"], rule["resources"], rule.get("resourceNames", [""]), rule["verbs"])
-    }
-    assert granted == {(*what, verb) for *what, verbs in PERMISSIONS for verb in verbs.split()}
+    assert grants(render(), "worker") == {(*what, verb) for *what, verbs in PERMISSIONS for verb in verbs.split()}
 
 
 def test_settings_reach_the_worker_as_text(render):
@@ -160,3 +169,70 @@ def test_the_bridge_is_optional_and_holds_only_what_it_needs(render):
     assert not spec["automountServiceAccountToken"]
     files = {"DATABASE_URL_FILE", "CLAW_ENCRYPTION_KEYS_FILE", "CLAW_REDIS_URL_FILE"}
     assert set(mounted_secrets(objects, "bridge")) == files
+
+
+def test_the_web_servers_are_off_by_default(render):
+    assert not [name for _, name in render() if name.endswith(("admin", "portal", "console"))]
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [
+        ("admin.tlsSecret=", "set admin.tlsSecret"),
+        ("admin.clients=null", "set admin.clients"),
+        ("portal.url=", "set portal.url"),
+        ("portal.url=http://setup.example.com", "portal/url"),
+        ("console.url=", "set console.url"),
+        ("console.oidc.issuer=", "set console.oidc.issuer"),
+        ("console.oidc.clientId=", "set console.oidc.clientId"),
+        ("console.oidc.operators=null", "set console.oidc.operators"),
+        ("secrets.oidcClientSecret.name=", "set secrets.oidcClientSecret.name"),
+        ("secrets.targetCredentials.name=clusters", "set admin.targetCredentials"),
+    ],
+)
+def test_a_web_server_names_the_value_that_it_lacks(render, setting, said):
+    with pytest.raises(RuntimeError, match=said):
+        render(*WEB, setting)
+
+
+def test_the_web_servers_hold_only_what_they_need(render):
+    objects = render(*WEB, "secrets.targetCredentials.name=w,admin.targetCredentials=a,console.targetCredentials=c")
+    for component, files, account, targets in (
+        ("admin", {"CLAW_ADMIN_CERT", "CLAW_ADMIN_KEY", "CLAW_ADMIN_CLIENT_CA"}, "claw-admin", ["a"]),
+        ("portal", set(), None, []),
+        ("console", {"CLAW_OIDC_CLIENT_SECRET_FILE"}, "claw-console", ["c"]),
+    ):
+        spec = pod(objects, component)["spec"]
+        assert spec["containers"][0]["command"] == ["clawctl", "serve", component]
+        assert set(mounted_secrets(objects, component)) == {"DATABASE_URL_FILE", "CLAW_ENCRYPTION_KEYS_FILE", *files}
+        assert (spec.get("serviceAccountName"), spec["automountServiceAccountToken"]) == (account, bool(account))
+        assert [each["secret"]["secretName"] for each in spec["volumes"] if "secret" in each] == targets
+    assert environment(objects, "admin")["CLAW_ADMIN_CLIENTS"] == "dashboard,ops"
+    assert environment(objects, "worker")["CLAW_PORTAL_URL"] == "https://setup.example.com"
+
+
+def test_the_admin_api_and_the_console_only_read_on_any_cluster(render):
+    further = render("targetOnly=true,admin.enabled=true,console.enabled=true", values=os.devnull)
+    assert {("Secret", "claw-admin-token"), ("Secret", "claw-console-token")} <= set(further)
+    assert not {"Deployment", "Service"} & {kind for kind, _ in further}
+    for objects in (render(*WEB), further):
+        admin = grants(objects, "admin")
+        assert {verb for *_, verb in admin} == {"list"}
+        assert {resource for _, resource, name, _ in admin if not name} == {"namespaces", "storageclasses"}
+        assert {grant for grant in admin if grant[1] != "deployments"} <= grants(objects, "worker")
+        console = {(resource, verb) for _, resource, _, verb in grants(objects, "console")}
+        assert console == {("pods", "list"), ("nodes", "list"), ("pods/log", "get")}
+
+
+def test_the_guides_web_values_expose_only_the_applications(helm, tmp_path):
+    guide = (Path(__file__).parents[2] / "docs/deployment.md").read_text()
+    values = tmp_path / "values.yaml"
+    values.write_text(re.findall(r"^```yaml\n(.*?)^```", guide, re.M | re.S)[1])
+    items = filter(None, yaml.safe_load_all(helm(f"template claw --values={values}")))
+    objects = {(item["kind"], item["metadata"]["name"]): item for item in items}
+    for component, port in (("admin", 8443), ("portal", 8000), ("console", 8000)):
+        exposed = objects["Service", f"claw-{component}"]["spec"]["ports"]
+        assert exposed == [{"name": "web", "port": port, "targetPort": "web"}]
+        assert {"name": "web", "containerPort": port} in pod(objects, component)["spec"]["containers"][0]["ports"]
+    hosts = {name: item["spec"]["rules"][0]["host"] for (kind, name), item in objects.items() if kind == "Ingress"}
+    assert hosts == {"claw-portal": "setup.example.com", "claw-console": "console.example.com"}

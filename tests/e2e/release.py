@@ -20,7 +20,7 @@ NAME, NAMESPACE = "claw", "openclaw"
 _SECRETS = ("databaseUrl", "encryptionKeys", "tokenProxyKey", "stripeApiKey", "stripeWebhookSecrets")
 _VALUES = {
     "registry": "localhost",
-    "secrets": {name: {"name": "claw"} for name in (*_SECRETS, "smtpUrl", "opsWebhookUrl")},
+    "secrets": {name: {"name": "claw"} for name in (*_SECRETS, "smtpUrl", "opsWebhookUrl", "oidcClientSecret")},
     "temporal": {"address": in_cluster("temporal")},
     "catalog": {
         "releases": {"too-small": {"image": GATEWAY}},
@@ -34,6 +34,14 @@ _VALUES = {
     },
     "worker": {"replicas": 1},
     "billing": {"replicas": 1},
+    "admin": {"enabled": True, "replicas": 1, "tlsSecret": "claw", "clients": ["local"]},
+    "portal": {"enabled": True, "replicas": 1, "url": "https://setup.example.com"},
+    "console": {
+        "enabled": True,
+        "replicas": 1,
+        "url": "https://console.example.com",
+        "oidc": {"issuer": "https://id.example.com", "clientId": "console", "operators": ["operators"]},
+    },
 }
 
 
@@ -43,7 +51,7 @@ async def succeed(*command, stdin=""):
     return ran.out
 
 
-def _secret():
+def _secret(stack):
     def stored(name):
         return Path(os.environ[f"CLAW_{name}_FILE"]).read_text()
 
@@ -56,6 +64,10 @@ def _secret():
         "stripe-webhook-secrets": stored("STRIPE_WEBHOOK_SECRETS"),
         "smtp-url": f"smtp+insecure://{in_cluster('smtp')}",
         "ops-webhook-url": f"http://{in_cluster('ops-chat')}/webhook",
+        "oidc-client-secret": "unused",
+        "tls.crt": (stack.certificates / "server.crt").read_text(),
+        "tls.key": (stack.certificates / "server.key").read_text(),
+        "ca.crt": (stack.certificates / "ca.crt").read_text(),
     }
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "claw"}, "stringData": data}
 
@@ -67,7 +79,7 @@ class Release:
         release = cls()
         await succeed("kubectl", "create", "namespace", NAMESPACE)
         await succeed("kubectl", "label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted")
-        await succeed("kubectl", "create", "-n", NAMESPACE, "-f-", stdin=json.dumps(_secret()))
+        await succeed("kubectl", "create", "-n", NAMESPACE, "-f-", stdin=json.dumps(_secret(stack)))
         await release.apply("install")
         # This takes the place of an ingress: Stripe's stand-in posts to the port of the stack's own billing.
         ports = f"{urlsplit(stack.url('billing')).port}:8080"

@@ -58,6 +58,10 @@ imagePullSecrets:
 {{ tpl (toYaml .Values.catalog) . }}
 {{- end }}
 
+{{- define "claw.webPorts" -}}
+{admin: 8443, portal: 8000, console: 8000}
+{{- end }}
+
 {{/* The secrets that a component may see, by the variable that names their file. */}}
 {{- define "claw.secretFiles" -}}
 {{- $ := first . }}
@@ -66,6 +70,7 @@ imagePullSecrets:
 {{- $needed := list "tokenProxyKey" }}
 {{- if $.Values.billing.enabled }}{{ $needed = concat $needed (list "stripeApiKey" "stripeWebhookSecrets") }}{{ end }}
 {{- if $.Values.bridge.enabled }}{{ $needed = append $needed "redisUrl" }}{{ end }}
+{{- if $.Values.console.enabled }}{{ $needed = append $needed "oidcClientSecret" }}{{ end }}
 {{- if eq $.Values.postgres.mode "external" }}{{ $needed = append $needed "databaseUrl" }}{{ end }}
 {{- range $needed }}
 {{- $_ := required (printf "set secrets.%s.name" .) (get $given .).name }}
@@ -77,7 +82,7 @@ DATABASE_URL_FILE: {{ toJson $given.databaseUrl }}
 {{- else }}
 DATABASE_URL_FILE: {name: {{ $.Release.Name }}-postgres-app, key: uri}
 {{- end }}
-{{- if has $component (list "worker" "bridge") }}
+{{- if has $component (list "worker" "bridge" "admin" "portal" "console") }}
 {{- if $given.encryptionKeys.name }}
 CLAW_ENCRYPTION_KEYS_FILE: {{ toJson $given.encryptionKeys }}
 {{- else }}
@@ -93,6 +98,13 @@ CLAW_OPS_WEBHOOK_URL_FILE: {{ toJson $given.opsWebhookUrl }}
 CLAW_STRIPE_WEBHOOK_SECRETS_FILE: {{ toJson $given.stripeWebhookSecrets }}
 {{- else if eq $component "bridge" }}
 CLAW_REDIS_URL_FILE: {{ toJson $given.redisUrl }}
+{{- else if eq $component "admin" }}
+{{- $tls := required "set admin.tlsSecret" $.Values.admin.tlsSecret | quote }}
+CLAW_ADMIN_CERT: {name: {{ $tls }}, key: tls.crt}
+CLAW_ADMIN_KEY: {name: {{ $tls }}, key: tls.key}
+CLAW_ADMIN_CLIENT_CA: {name: {{ $tls }}, key: ca.crt}
+{{- else if eq $component "console" }}
+CLAW_OIDC_CLIENT_SECRET_FILE: {{ toJson $given.oidcClientSecret }}
 {{- end }}
 {{- if ne $component "migrate" }}
 TEMPORAL_TLS_SERVER_CA_CERT_PATH: {{ toJson $.Values.temporal.tls.ca }}
@@ -104,9 +116,31 @@ TEMPORAL_TLS_CLIENT_KEY_PATH: {name: {{ quote . }}, key: tls.key}
 {{- end }}
 
 {{- define "claw.settings" -}}
+{{- $ := first . }}
+{{- $component := last . -}}
 CLAW_HTTP_HOST: 0.0.0.0
-CLAW_TOKEN_PROXY_URL: {{ quote .Values.tokenProxyUrl }}
-{{- with .Values.temporal }}
+CLAW_TOKEN_PROXY_URL: {{ quote $.Values.tokenProxyUrl }}
+{{- if $.Values.portal.enabled }}
+CLAW_PORTAL_URL: {{ required "set portal.url" $.Values.portal.url | quote }}
+{{- end }}
+{{- if eq $component "admin" }}
+CLAW_ADMIN_CLIENTS: {{ join "," $.Values.admin.clients | required "set admin.clients" | quote }}
+{{- else if eq $component "console" }}
+CLAW_CONSOLE_URL: {{ required "set console.url" $.Values.console.url | quote }}
+{{- with $.Values.console.temporalUiUrl }}
+CLAW_TEMPORAL_UI_URL: {{ quote . }}
+{{- end }}
+{{- with $.Values.console.oidc }}
+{{- if not (or .viewers .operators) }}{{ fail "set console.oidc.operators or console.oidc.viewers" }}{{ end }}
+CLAW_OIDC_ISSUER: {{ required "set console.oidc.issuer" .issuer | quote }}
+CLAW_OIDC_CLIENT_ID: {{ required "set console.oidc.clientId" .clientId | quote }}
+CLAW_OIDC_AUDIENCE: {{ .audience | default .clientId | quote }}
+CLAW_OIDC_ROLES_CLAIM: {{ quote .rolesClaim }}
+CLAW_OIDC_VIEWERS: {{ join "," .viewers | quote }}
+CLAW_OIDC_OPERATORS: {{ join "," .operators | quote }}
+{{- end }}
+{{- end }}
+{{- with $.Values.temporal }}
 TEMPORAL_ADDRESS: {{ required "set temporal.address" .address | quote }}
 TEMPORAL_NAMESPACE: {{ quote .namespace }}
 {{- if or .tls.enabled .tls.serverName .tls.ca.name .tls.clientCertificateSecret .apiKey.name }}
@@ -124,16 +158,21 @@ TEMPORAL_TLS_SERVER_NAME: {{ quote . }}
 {{- $component := last . }}
 {{- $worker := eq $component "worker" }}
 {{- $catalog := and $worker $.Values.catalog }}
-{{- $targets := and $worker $.Values.secrets.targetCredentials.name }}
+{{- $account := has $component (list "worker" "admin" "console") }}
+{{- $targets := and $account $.Values.secrets.targetCredentials.name }}
+{{- if and $targets (not $worker) }}
+{{- /* The worker's credentials can write, so they are never a default. */}}
+{{- $targets = required (printf "set %s.targetCredentials" $component) (get $.Values $component).targetCredentials }}
+{{- end }}
 {{- $registry := required "set registry" $.Values.registry }}
 {{- $files := dict }}
 {{- range $variable, $secret := include "claw.secretFiles" . | fromYaml }}
 {{- if $secret.name }}{{ $_ := set $files $variable $secret }}{{ end }}
 {{- end -}}
 {{ include "claw.placement" $ }}
-automountServiceAccountToken: {{ $worker }}
-{{- if $worker }}
-serviceAccountName: {{ $.Release.Name }}-worker
+automountServiceAccountToken: {{ $account }}
+{{- if $account }}
+serviceAccountName: {{ $.Release.Name }}-{{ $component }}
 {{- end }}
 securityContext: {{- include "claw.podSecurity" 10001 | nindent 2 }}
 containers:
@@ -146,7 +185,7 @@ containers:
     securityContext: {{- include "claw.containerSecurity" $ | nindent 6 }}
     terminationMessagePolicy: FallbackToLogsOnError
     env:
-      {{- range $name, $value := mergeOverwrite (include "claw.settings" $ | fromYaml) $.Values.extraEnv }}
+      {{- range $name, $value := mergeOverwrite (include "claw.settings" . | fromYaml) $.Values.extraEnv }}
       - {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
       {{- end }}
       {{- range $variable, $_ := $files }}
@@ -196,8 +235,12 @@ volumes:
 {{- end }}
 
 {{- define "claw.server" -}}
+{{- $ := first . -}}
 ports:
-  - {name: http, containerPort: {{ .Values.extraEnv.CLAW_HTTP_PORT | default 8080 }}}
+  - {name: http, containerPort: {{ $.Values.extraEnv.CLAW_HTTP_PORT | default 8080 }}}
+  {{- with get (include "claw.webPorts" $ | fromYaml) (last .) }}
+  - {name: web, containerPort: {{ $.Values.extraEnv.CLAW_WEB_PORT | default . }}}
+  {{- end }}
 startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 90}
 livenessProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 20, timeoutSeconds: 5, failureThreshold: 6}
 readinessProbe: {httpGet: {path: /readyz, port: http}, periodSeconds: 5, timeoutSeconds: 5}

@@ -1,13 +1,14 @@
 {{- if not .Values.targetOnly }}
 {{- $commands := dict "worker" (list "openclaw-worker") }}
-{{- if .Values.billing.enabled }}{{ $_ := set $commands "billing" (list "clawctl" "serve" "billing") }}{{ end }}
-{{- if .Values.bridge.enabled }}{{ $_ := set $commands "bridge" (list "clawctl" "serve" "bridge") }}{{ end }}
+{{- range list "billing" "bridge" "admin" "portal" "console" }}
+{{- if (get $.Values .).enabled }}{{ $_ := set $commands . (list "clawctl" "serve" .) }}{{ end }}
+{{- end }}
 {{- range $component, $command := $commands }}
 {{- $it := list $ $component }}
 {{- $values := get $.Values $component }}
-{{- $container := merge (dict "command" $command "resources" $values.resources) (include "claw.server" $ | fromYaml) }}
-{{- if eq $component "billing" }}
-{{- /* Stripe's events keep coming until the Service has dropped the pod. */}}
+{{- $container := merge (dict "command" $command "resources" $values.resources) (include "claw.server" $it | fromYaml) }}
+{{- if not (has $component (list "worker" "bridge")) }}
+{{- /* Requests keep coming until the Service has dropped the pod. */}}
 {{- $_ := set $container "lifecycle" (dict "preStop" (dict "sleep" (dict "seconds" 3))) }}
 {{- end }}
 ---
