@@ -26,6 +26,7 @@ from activities.rollouts import Rollouts
 from adapters import temporal
 from adapters.catalog_file import read_catalog
 from adapters.keyring import KeyRing
+from adapters.links import Links
 from adapters.mail import Mailer, Templates
 from adapters.postgres import catalogs
 from adapters.postgres.database import Database
@@ -77,7 +78,7 @@ def _notices(database: Database, settings: WorkerSettings, report: Reporter) -> 
     if not (webhook or settings.ops_email):
         log.warning("alerts go only to the log; set CLAW_OPS_WEBHOOK_URL or CLAW_OPS_EMAIL")
     mailer = Mailer(smtp, settings.mail_from) if smtp else None
-    return Notices(database, templates, mailer, webhook, settings.ops_email, report)
+    return Notices(database, templates, Links(KeyRing(), settings), mailer, webhook, settings.ops_email, report)
 
 
 def _activities(

@@ -7,13 +7,14 @@ from temporalio import activity
 from activities.progress import heartbeating
 from activities.reporting import Reporter
 from adapters import chat
+from adapters.links import Links
 from adapters.mail import Deferred, Mailer, Templates
 from adapters.postgres import outbox
 from adapters.postgres.database import Database
 from adapters.postgres.outbox import Unsent
 from domain.errors import Outage, Refused
 from domain.fleet_work import Channel
-from domain.notices import Notice
+from domain.notices import Notice, Topic
 from domain.readiness import Cause
 
 log = structlog.get_logger()
@@ -25,12 +26,13 @@ class Notices:
         self,
         database: Database,
         templates: Templates,
+        links: Links,
         mailer: Mailer | None,
         ops_webhook: SecretStr | None,
         ops_email: str | None,
         report: Reporter,
     ) -> None:
-        self._database, self._templates, self._mailer = database, templates, mailer
+        self._database, self._templates, self._links, self._mailer = database, templates, links, mailer
         self._ops_webhook, self._ops_email, self._report = ops_webhook, ops_email, report
 
     @activity.defn
@@ -71,7 +73,10 @@ class Notices:
     async def _to_customer(self, unsent: Unsent) -> None:
         notice = Notice.model_validate(unsent.content)
         if self._mailer and unsent.email:
-            await self._mailer.send(unsent.id, unsent.email, *self._templates.render(notice))
+            # The link is made now, so that it is stored nowhere and no outage runs its time down.
+            wants_link = notice.topic is Topic.SETUP and self._links.configured
+            link = self._links.setup(unsent.customer_id, first=True) if wants_link and unsent.customer_id else None
+            await self._mailer.send(unsent.id, unsent.email, *self._templates.render(notice, link))
             log.info("mail sent", topic=notice.topic, customer_id=unsent.customer_id)
         else:
             log.warning(

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from domain.catalog import Catalog
-from domain.errors import Refused, one_line
+from domain.errors import Invalid, Refused, one_line
 
 MAX_BYTES = 2**18
 _MAX_DEPTH = 20
@@ -27,7 +27,7 @@ def read_catalog(path: Path) -> Catalog:
 
 def parse_catalog(content: bytes) -> Catalog:
     if len(content) > MAX_BYTES:
-        raise Refused(f"larger than {MAX_BYTES // 1024} KiB")
+        raise Invalid(f"larger than {MAX_BYTES // 1024} KiB")
     # Unlike PyYAML, this library refuses a key that is given twice.
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = _MAX_DEPTH
@@ -35,13 +35,13 @@ def parse_catalog(content: bytes) -> Catalog:
         data = yaml.load(content)
         for event in yaml.parse(content):
             if re.search(_PLACEHOLDER, str(getattr(event, "value", "")), re.IGNORECASE):
-                raise Refused(f"line {event.start_mark.line + 1}: replace the placeholder {_PLACEHOLDER}")
+                raise Invalid(f"line {event.start_mark.line + 1}: replace the placeholder {_PLACEHOLDER}")
     except MarkedYAMLError as error:
-        raise Refused(one_line(f"line {error.problem_mark.line + 1}: {error.problem}")) from error
+        raise Invalid(one_line(f"line {error.problem_mark.line + 1}: {error.problem}")) from error
     except (YAMLError, ValueError, TypeError) as error:
-        raise Refused(one_line(f"not YAML text: {error}")) from error
+        raise Invalid(one_line(f"not YAML text: {error}")) from error
     if not isinstance(data, dict):
-        raise Refused("expected a mapping with default_release and releases; see `clawctl catalog example`")
+        raise Invalid("expected a mapping with default_release and releases; see `clawctl catalog example`")
     return Catalog.parse(data)
 
 

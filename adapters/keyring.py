@@ -1,5 +1,6 @@
-"""Encrypts tokens for storage."""
+"""Encrypts tokens for storage, and gives the keys that sign links."""
 
+import hmac
 from collections.abc import Callable
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
@@ -20,9 +21,16 @@ class KeyRing:
     def check(self) -> None:
         self._ring()
 
+    def derive(self, purpose: str) -> list[bytes]:
+        """A signing key from each key of the ring, so that signatures are rotated with it."""
+        return [hmac.digest(key.encode(), purpose.encode(), "sha256") for key in self._keys()]
+
+    def _keys(self) -> list[str]:
+        return self._source().get_secret_value().replace(",", " ").split()
+
     def _ring(self) -> MultiFernet:
         try:
-            return MultiFernet([Fernet(key) for key in self._source().get_secret_value().replace(",", " ").split()])
+            return MultiFernet([Fernet(key) for key in self._keys()])
         except ValueError:
             raise Refused(f"{KEYS} holds a malformed key; make one with `clawctl keys generate`") from None
 

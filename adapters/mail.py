@@ -12,6 +12,7 @@ import aiosmtplib
 import jinja2
 from pydantic import SecretStr
 
+from adapters.links import Link
 from adapters.settings import NoticeSettings
 from domain.errors import Outage, Refused, one_line
 from domain.notices import Notice, Topic
@@ -42,9 +43,9 @@ class Templates:
         for topic in Topic:
             self.render(Notice.model_validate({"topic": topic, "tier": "pro", "deadline": 0}))
 
-    def render(self, notice: Notice) -> tuple[str, str, str]:
+    def render(self, notice: Notice, link: Link | None = None) -> tuple[str, str, str]:
         """The subject, the text and the HTML."""
-        facts = dict(notice)
+        facts = dict(notice) | {"link": link}
         try:
             subject, _, text = self._jinja.get_template(f"{notice.topic}.txt").render(facts).strip().partition("\n")
             layout = self._jinja.select_template([f"{notice.topic}.html", "layout.html"])

@@ -5,8 +5,17 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AnyHttpUrl, BeforeValidator, DirectoryPath, Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BeforeValidator,
+    DirectoryPath,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from domain.billing import Policy
 from domain.catalog import millicores
@@ -32,6 +41,29 @@ def secret(name: str) -> SecretStr:
     if value := optional_secret(name):
         return value
     raise Refused(f'set {name} or {name}_FILE; for the local stack, run: eval "$(clawctl dev env)"')
+
+
+def _origin(text: str) -> str:
+    url = AnyHttpUrl(text)
+    if url.path != "/" or url.query or url.username:
+        raise ValueError("expected an address with no path")
+    return _secure(str(url)).rstrip("/")
+
+
+def _secure(text: str) -> str:
+    url = AnyHttpUrl(text)
+    if url.scheme != "https" and url.host not in ("127.0.0.1", "localhost"):
+        raise ValueError("expected an https:// address")
+    return text
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(filter(None, map(str.strip, text.split(","))))
+
+
+Origin = Annotated[str, AfterValidator(_origin)]
+Names = Annotated[frozenset[str], NoDecode, BeforeValidator(_names)]
+LONGEST_LINK_MINUTES = 7 * 24 * 60
 
 
 class Settings(BaseSettings):
@@ -91,7 +123,12 @@ class HealthSettings(Settings):
     quiet_seconds: float = Field(900, gt=0)
 
 
-class NoticeSettings(Settings):
+class LinkSettings(Settings):
+    portal_url: Origin | None = None
+    setup_link_minutes: float = Field(60, gt=0, le=LONGEST_LINK_MINUTES)
+
+
+class NoticeSettings(LinkSettings):
     mail_from: str | None = None
     mail_templates: DirectoryPath | None = None
     dashboard_url: AnyHttpUrl | None = None
@@ -108,6 +145,34 @@ class TelegramSettings(Settings):
 
 class WebhookSettings(ServerSettings):
     webhook_age_seconds: int = Field(300, gt=0)
+
+
+class WebSettings(ServerSettings):
+    web_port: int = Field(8000, ge=1, le=65535)
+
+
+class AdminSettings(WebSettings, LinkSettings):
+    web_port: int = Field(8443, ge=1, le=65535)
+    admin_cert: FilePath
+    admin_key: FilePath
+    admin_client_ca: FilePath
+    admin_clients: Names = Field(min_length=1)
+
+
+class PortalSettings(WebSettings):
+    portal_url: Origin
+
+
+class ConsoleSettings(WebSettings):
+    console_url: Origin
+    oidc_issuer: Annotated[str, AfterValidator(_secure)]
+    oidc_client_id: str
+    oidc_audience: str | None = None
+    oidc_scopes: str = "openid email profile"
+    oidc_roles_claim: str = "groups"
+    oidc_viewers: Names = Field("", validate_default=True)
+    oidc_operators: Names = Field("", validate_default=True)
+    temporal_ui_url: AnyHttpUrl | None = None
 
 
 class BridgeSettings(ServerSettings):

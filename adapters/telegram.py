@@ -42,3 +42,11 @@ async def reach(url: str) -> None:
             await client.get(url)
     except httpx.HTTPError as error:
         raise Outage(f"{url} is unreachable, so bot tokens go unchecked: {type(error).__name__}") from error
+
+
+async def username(url: str, token: SecretStr) -> str | None:
+    try:
+        async with httpx.AsyncClient(base_url=url, timeout=_TIMEOUT_SECONDS) as client:
+            return str((await client.get(f"/bot{token.get_secret_value()}/getMe")).json()["result"]["username"])
+    except (httpx.HTTPError, ValueError, LookupError, TypeError):
+        return None

@@ -35,7 +35,7 @@ def configure_logging(settings: ServerSettings) -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
-    for chatty in ("httpx", "httpcore", "yoyo", "stripe", "aiohttp.access"):
+    for chatty in ("httpx", "httpcore", "yoyo", "stripe", "aiohttp.access", "httpx2", "uvicorn"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
     # It would repeat, with a traceback, each failure that the activity interceptor has logged.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)

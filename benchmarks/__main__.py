@@ -10,7 +10,7 @@ import uvloop
 from rich.console import Console
 
 from adapters.kube.api import KubeApi
-from benchmarks import cli, first_reply, fleet, health, provisioning, webhook
+from benchmarks import cli, first_reply, fleet, health, provisioning, web, webhook
 from benchmarks.bench import Bench, Figure
 from devstack.stack import NodeKind, Stack
 from domain.errors import Refused
@@ -25,6 +25,8 @@ SUITES = {
     "plan": fleet.run_plan,
     "rollout": fleet.run_rollout,
     "cli": cli.run,
+    # Last, since the boxes that it adds are only rows.
+    "web": web.run,
 }
 REAL_NODE_SUITES = {"first-reply": first_reply.run}
 
@@ -45,7 +47,7 @@ async def _measure(names: list[str], node: NodeKind) -> list[Figure]:
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(SUITES)
+    names = sorted(sys.argv[1:] or SUITES, key=lambda name: name == "web")
     real = set(names) <= set(REAL_NODE_SUITES)
     if not real and (unknown := set(names) - set(SUITES)):
         sys.exit(f"unknown suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")

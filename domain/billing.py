@@ -63,6 +63,8 @@ class Funding(Model):
     last_warned_attempt: str | None = None
     delete_at: datetime | None = None
     deletion_warned: bool = False
+    # The subscription for which the customer was asked for a bot token.
+    setup_asked: str | None = None
     # Why the box is not what the customer might expect.
     note: str | None = None
 
@@ -181,8 +183,12 @@ def _following(funding: Funding, plan: Subscription, standing: Standing, now: da
 def _keep_true(decision: Decision, box: Box, plan: Subscription, standing: Standing) -> None:
     marks, runs = decision.funding.by_hand, standing >= Standing.GRACE
     if not box.status.provisioned:
-        if runs and plan.tier and box.spec.bot and ByHand.DESTROYED not in marks:
+        owed = runs and plan.tier and ByHand.DESTROYED not in marks
+        if owed and box.spec.bot:
             decision.commands.append(Command(kind=Kind.PROVISION, tier=plan.tier))
+        elif owed and decision.funding.setup_asked != plan.id:
+            decision.funding = decision.funding.but(setup_asked=plan.id)
+            decision.notices.append(Notice(topic=Topic.SETUP, tier=plan.tier))
         return
     if not runs and Hold.BILLING not in box.holds and ByHand.HOLD_LIFTED not in marks:
         decision.commands.append(_SUSPEND)

@@ -55,6 +55,12 @@ def millicores(text: object) -> int:
     return int(quantity(text) * 1000)
 
 
+def _cpu(text: object) -> int:
+    if millicores(text) > 64_000:
+        raise ValueError("expected at most 64 cores; thousandths of one end in m, as in 500m")
+    return millicores(text)
+
+
 def _mebibytes(text: object) -> int:
     size = quantity(text) / 2**20
     if 0 < size < 1:
@@ -76,7 +82,7 @@ def _private(url: str) -> str:
     return url
 
 
-Millicores = Annotated[int, BeforeValidator(millicores), Field(gt=0), PlainSerializer(lambda value: f"{value}m")]
+Millicores = Annotated[int, BeforeValidator(_cpu), Field(gt=0), PlainSerializer(lambda value: f"{value}m")]
 Mebibytes = Annotated[int, BeforeValidator(_mebibytes), PlainSerializer(lambda value: f"{value}Mi")]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -236,12 +242,15 @@ class Published(Catalog):
     # The version that first had each release, removed ones included.
     since: dict[str, int]
 
+    def is_newer(self, release: str | None, than: str) -> bool:
+        return self.since.get(release or "", 0) > self.since[than]
+
     def ahead_of(self, spec: Spec, own: "Published") -> tuple[str, ...]:
         """What a box lacks of this catalog, given the version that it was rendered from."""
         assert spec.tier
         default = self.default_release
         lacks = {
-            "release": spec.release != default and self.since.get(spec.release or "", 0) <= self.since[default],
+            "release": spec.release != default and not self.is_newer(spec.release, than=default),
             "tier": own.tiers[spec.tier] != self.tiers[spec.tier],
             "target": own.target(spec.target) != self.targets.get(spec.target or self.default_target),
         }

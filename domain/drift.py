@@ -10,7 +10,7 @@ from pydantic import Field
 
 from domain.catalog import digest_of, quantity
 from domain.errors import one_line
-from domain.manifests import Object
+from domain.manifests import GATEWAY, SECRET_KEYS, Object
 from domain.model import Model
 
 # What others add to these loosens them, so their whole spec is ours.
@@ -65,10 +65,30 @@ def changes(wanted: Object, found: Object | None) -> list[Change]:
     kind, name = wanted["kind"], wanted["metadata"]["name"]
     if found is None or "deletionTimestamp" in found["metadata"]:
         return [Change(kind=kind, name=name, found=DOOMED if found else MISSING, wanted="present")]
-    return [
+    return overrides(wanted, found) + [
         Change(kind=kind, name=name, field=".".join(path), found=_shown(path, was), wanted=_shown(path, should))
         for key in sorted(wanted.keys() - {"kind", "apiVersion"})
         for path, should, was in _differences((key,), wanted[key], found.get(key), kind in GUARDS and key == "spec")
+    ]
+
+
+def overrides(wanted: Object, found: Object) -> list[Change]:
+    """Additions to the agent's container that displace the release's program or a key of the Secret."""
+    if wanted["kind"] != "Deployment":
+        return []
+    own = wanted["spec"]["template"]["spec"]["containers"][0]
+
+    def displacing(container: Object) -> set[str]:
+        variables = {f"env.{each['name']}" for each in container.get("env", ()) if each["name"] in SECRET_KEYS}
+        return variables | (container.keys() & {"command", "args"})
+
+    return [
+        Change(
+            kind="Deployment", name=GATEWAY, field=f"spec.template.spec.containers.{own['name']}.{part}", found="(set)"
+        )
+        for container in found["spec"]["template"]["spec"]["containers"]
+        if container["name"] == own["name"]
+        for part in sorted(displacing(container) - displacing(own))
     ]
 
 

@@ -2,14 +2,23 @@
 
 import re
 
-# Telegram bot tokens, Stripe keys, bearer credentials and passwords in URLs.
+# Telegram bot tokens, Stripe keys, signed links, bearer credentials and passwords in URLs.
 _SECRETS = re.compile(
+    r"\beyJ[\w-]+\.[\w-]+\.[\w-]+|"
     r"\d{5,}(?::|%3A)[\w-]{24,}|\b(?:[sr]k_(?:live|test)|whsec)_[\w*]+|(?<=Bearer )[\w.~+/=-]+|(?<=://)[^/\s:@]*:[^/\s]+(?=@)"
 )
 
 
 class Refused(Exception):
     """Trying again will not help: the input, the state or the configuration has to change."""
+
+
+class Invalid(Refused):
+    """The input is wrong, whatever the state."""
+
+
+class NotFound(Refused):
+    """Nothing has that name."""
 
 
 class Outage(Exception):

@@ -174,6 +174,8 @@ def _change(box: Box, order: Order, context: Context) -> Box:
         case Kind.UPGRADE:
             release = order.command.release or context.catalog.default_release
             context.catalog.release(release)
+            if not order.command.release and context.catalog.is_newer(box.spec.release, than=release):
+                raise Refused(f"its release {box.spec.release} is newer than the default; to go back, name the release")
             return box.but(spec=box.spec.but(release=release))
         case Kind.REPAIR:
             return box.but(spec=box.spec.but(restarts=box.spec.restarts + order.restart))

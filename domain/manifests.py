@@ -19,6 +19,14 @@ BOX_ANNOTATION = "openclaw/box"
 HASH_ANNOTATION = "openclaw/config-hash"
 GATEWAY = "openclaw-gateway"
 SECRET = "openclaw-config"
+SECRET_KEYS = (
+    "TELEGRAM_BOT_TOKEN",
+    "TELEGRAM_ALLOW_FROM",
+    "KIMI_API_KEY",
+    "KIMI_BASE_URL",
+    "OPENCLAW_MODEL",
+    "OPENCLAW_THINKING",
+)
 QUOTA = "tier-limits"
 POLICY = "customer-isolation"
 VOLUME = "openclaw-state"
@@ -119,14 +127,10 @@ def _namespace(box: Box) -> Object:
 
 def secrets_of(box: Box, credentials: Credentials, target: Target) -> dict[str, str]:
     settings = box.spec.settings
-    return {
-        "TELEGRAM_BOT_TOKEN": credentials.bot_token.get_secret_value(),
-        "TELEGRAM_ALLOW_FROM": ",".join(str(user) for user in settings.telegram_user_ids),
-        "KIMI_API_KEY": credentials.proxy_token.get_secret_value(),
-        "KIMI_BASE_URL": target.token_proxy_url,
-        "OPENCLAW_MODEL": settings.model,
-        "OPENCLAW_THINKING": settings.thinking_level,
-    }
+    users = ",".join(str(user) for user in settings.telegram_user_ids)
+    bot, proxy = credentials.bot_token.get_secret_value(), credentials.proxy_token.get_secret_value()
+    values = (bot, users, proxy, target.token_proxy_url, settings.model, settings.thinking_level)
+    return dict(zip(SECRET_KEYS, values, strict=True))
 
 
 def environment_of(release: Release, target: Target) -> dict[str, str]:

@@ -1,9 +1,9 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from domain.errors import Refused, one_line
+from domain.errors import Invalid, one_line
 
 
 class Model(BaseModel):
@@ -25,13 +25,17 @@ class Input(Model):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            raise Refused(explain(error)) from None
+            raise Invalid(explain(error)) from None
 
 
 def explain(error: ValidationError, spell: Callable[[str], str] = str) -> str:
+    return describe_faults(error.errors(include_input=False), spell)
+
+
+def describe_faults(errors: Iterable[Mapping[str, Any]], spell: Callable[[str], str] = str) -> str:
     """Name each bad field and its fault, never its value."""
     faults = []
-    for fault in error.errors(include_input=False):
+    for fault in errors:
         place = ".".join(str(part) for part in fault["loc"])
         message = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
         message = message.removeprefix("Value error, ")

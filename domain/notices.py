@@ -10,6 +10,7 @@ from domain.model import Model
 class Topic(StrEnum):
     """Each is the name of a template."""
 
+    SETUP = "setup"
     LIVE = "live"
     PAYMENT_FAILED = "payment_failed"
     SUSPENDED = "suspended"

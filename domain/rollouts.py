@@ -81,6 +81,8 @@ class Failure(Model):
 
 
 class Progress(Rollout):
+    # Whether new boxes get the release too.
+    is_default: bool
     boxes: Tally
     # The boxes that lack the release and have not been tried, by why: waiting, pinned, paused, unhealthy, adopted.
     left: dict[str, int]

@@ -9,7 +9,7 @@ from adapters.catalog_file import difference
 from adapters.postgres import catalogs, pauses, rollouts
 from adapters.postgres.catalogs import Version
 from domain.catalog import Catalog, Published
-from domain.errors import Outage, Refused
+from domain.errors import NotFound, Outage, Refused
 from domain.pauses import NewPause, Pause, Scope
 from domain.rollouts import Policy, Progress, State
 from starter.client import Fleet
@@ -65,7 +65,7 @@ class Changes:
         async with self._database.connection() as db:
             if rollout := await rollouts.get(db, rollout_id):
                 return await rollouts.progress(db, rollout)
-        raise Refused("there has been no rollout")
+        raise NotFound("there is no such rollout" if rollout_id else "there has been no rollout")
 
     async def start_rollout(self, policy: Policy) -> Progress:
         async with self._database.transaction() as db:

@@ -1,8 +1,8 @@
 """The one way in for everything that commands or reads the fleet."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 from uuid import UUID, uuid4
@@ -11,13 +11,14 @@ from pydantic import SecretStr
 
 from adapters.keyring import KeyRing
 from adapters.postgres import boxes, customers, health, incidents, jobs, tokens
-from adapters.postgres.customers import Job, Status
+from adapters.postgres.customers import Filter, Job, Status
 from adapters.postgres.database import Database
 from adapters.postgres.incidents import Incident
 from adapters.settings import TelegramSettings, secret
 from domain import lifecycle
-from domain.commands import Command, JobStatus
-from domain.errors import Outage, Refused
+from domain.box import Hold, Tier
+from domain.commands import Command, JobStatus, Kind
+from domain.errors import Invalid, NotFound, Outage, Refused
 from domain.fleet_work import Comparison, ComparisonReport, HealthReport
 from domain.inputs import NewCustomer, SettingsChange, Update
 from domain.lifecycle import Order
@@ -43,7 +44,7 @@ class Accepted:
     delay: str | None = None
 
 
-async def _rejected_tokens(updates: Mapping[int, Update]) -> dict[int, str]:
+async def rejected_tokens(updates: Mapping[int, Update]) -> dict[int, str]:
     given = {key: update.bot_token for key, update in updates.items() if update.bot_token}
     if not given:
         return {}
@@ -53,8 +54,8 @@ async def _rejected_tokens(updates: Mapping[int, Update]) -> dict[int, str]:
 
 
 async def _check_bot_token(update: Update) -> None:
-    for fault in (await _rejected_tokens({0: update})).values():
-        raise Refused(fault)
+    for fault in (await rejected_tokens({0: update})).values():
+        raise Invalid(fault)
 
 
 def order_of(command: Command, update: Update) -> Order:
@@ -73,6 +74,9 @@ class Fleet:
         async with Database.open(secret("DATABASE_URL"), connections) as database:
             yield cls(database, KeyRing(), actor)
 
+    def acting_as(self, actor: str) -> "Fleet":
+        return Fleet(self.database, self.keys, actor, self._workflows)
+
     async def workflows(self) -> "Workflows":
         # Reads need no Temporal, and its SDK takes 0.2 s to import.
         from adapters import temporal
@@ -89,7 +93,7 @@ class Fleet:
         """All or nothing. `rows` has each line's customer, or what is wrong with it."""
         self.keys.check()
         added, faults = [], {line: str(row) for line, row in rows.items() if isinstance(row, Refused)}
-        faults |= await _rejected_tokens({line: row for line, row in rows.items() if isinstance(row, NewCustomer)})
+        faults |= await rejected_tokens({line: row for line, row in rows.items() if isinstance(row, NewCustomer)})
         async with self.database.transaction() as db:
             for line, row in rows.items():
                 try:
@@ -151,21 +155,44 @@ class Fleet:
                 report(job.progress or job.status)
             await asyncio.sleep(_POLL_SECONDS)
 
+    async def job_named(self, customer_id: UUID, command: Command) -> UUID | None:
+        async with self.database.connection() as db:
+            return await jobs.named(db, customer_id, command.command_id, command.kind)
+
+    async def allowed(self, customer_id: UUID, kinds: Iterable[Kind]) -> list[Kind]:
+        """Those of the commands that the box's state allows now."""
+        async with self.database.connection() as db:
+            state = await boxes.load(db, customer_id)
+        found, hold = [], min(state.box.holds, default=Hold.ADMIN)
+        for kind in kinds:
+            with suppress(Refused):
+                order = Order(command=Command(kind=kind, tier=Tier.STARTER, hold=hold))
+                lifecycle.decide(state.box, order, state.context())
+                found.append(kind)
+        return found
+
     async def status(self, customer_id: UUID) -> Status:
         async with self.database.connection() as db:
-            return (await customers.statuses(db, customer_id=customer_id))[0]
+            for box in await customers.statuses(db, Filter(), customer_id):
+                return box
+        raise NotFound(f"no customer has the id {customer_id}")
+
+    async def find(self, wanted: Filter) -> list[Status]:
+        async with self.database.connection() as db:
+            return await customers.statuses(db, wanted)
 
     async def statuses(self, status: str | None = None, tier: str | None = None) -> list[Status]:
-        async with self.database.connection() as db:
-            return await customers.statuses(db, status=status, tier=tier)
+        return await self.find(Filter.parse({"status": status, "tier": tier}))
 
-    async def jobs(self, customer_id: UUID, limit: int) -> list[Job]:
+    async def jobs(self, customer_id: UUID, limit: int, before: UUID | None = None) -> list[Job]:
         async with self.database.connection() as db:
-            return await customers.jobs_of(db, customer_id, limit)
+            return await customers.jobs_of(db, customer_id, limit, before)
 
-    async def incidents(self, *, resolved_too: bool = False) -> list[Incident]:
+    async def incidents(
+        self, *, resolved_too: bool = False, limit: int = 200, before: int | None = None
+    ) -> list[Incident]:
         async with self.database.connection() as db:
-            return await incidents.latest(db, resolved_too=resolved_too)
+            return await incidents.latest(db, resolved_too=resolved_too, limit=limit, before=before)
 
     async def check_health(self) -> HealthReport:
         """Also waits for the jobs that the check gives rise to."""

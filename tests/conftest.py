@@ -12,7 +12,7 @@ from hypothesis import settings
 from adapters.kube.api import KubeApi
 from devstack.stack import Stack
 from starter.client import Fleet
-from tests.world import World
+from tests.world import World, admin_client
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -68,6 +68,12 @@ async def _mended(request):
         await stack.up()
         await stack.set_proxy_faults()
         await stack.stripe.set_faults()
+
+
+@pytest.fixture(scope="session")
+async def admin(stack):
+    async with admin_client(stack, "local") as client:
+        yield client
 
 
 @pytest.fixture

@@ -32,6 +32,11 @@ async def test_commands(customer, tmp_path):
     assert [job.status for job in await customer.ended_jobs(9)] == ["complete"] * 9
 
 
+@pytest.mark.parametrize(("page", "said"), [("api", "api:local"), ("setup", "/setup/"), ("console", "workflow_url")])
+async def test_the_servers(customer, tmp_path, page, said):
+    assert said in await follow(f"docs/{page}.md", customer, tmp_path)
+
+
 async def test_fleet_changes(customer, tmp_path):
     assert "+ NetworkPolicy customer-isolation" in await follow("docs/fleet-changes.md", customer, tmp_path)
     assert [job.job_type for job in await customer.ended_jobs(2)] == ["provision", "repair"]

@@ -3,7 +3,9 @@
 import asyncio
 import json
 import os
+import re
 import secrets
+import ssl
 import sys
 import time
 from base64 import b64decode
@@ -70,6 +72,17 @@ async def clawctl(*arguments, **options):
     return await run(CLAWCTL, *arguments, **options)
 
 
+def admin_client(stack, name, directory=None):
+    """With the certificate `name`, or with none."""
+    context, directory = (
+        ssl.create_default_context(cafile=stack.certificates / "ca.crt"),
+        directory or stack.certificates,
+    )
+    if name:
+        context.load_cert_chain(directory / f"{name}.crt", directory / f"{name}.key")
+    return httpx.AsyncClient(base_url=f"{stack.url('admin')}/v1", verify=context, timeout=30)
+
+
 @dataclass
 class World:
     stack: Stack
@@ -85,6 +98,12 @@ class World:
         email, token = f"{uuid4().hex}@example.com", bot_token()
         new = NewCustomer.parse({"email": email, "telegram_user_ids": [424242424], "bot_token": token})
         return Customer(self, await self.fleet.add_customer(new), email, token)
+
+    async def newcomer(self, email=None):
+        """With no bot and no allowed user yet."""
+        customer = Customer(self, uuid4(), email or f"{uuid4().hex}@example.com", bot_token())
+        await self.sql("INSERT INTO customers (id, email) VALUES ($1, $2)", customer.id, customer.email)
+        return customer
 
     async def active_customer(self, target=None):
         customer = await self.customer()
@@ -234,6 +253,10 @@ class Customer:
 
     async def subjects(self):
         return [message.subject for message in await self.world.stack.mail(to=self.email)]
+
+    async def mailed_links(self):
+        mail = await self.world.stack.mail(to=self.email)
+        return [link for message in mail for link in re.findall(r"http\S+/setup/\S+", message.text)]
 
     async def stripe(self, action, *arguments, **options):
         """Acts in Stripe, and waits until billing has done what follows from it."""

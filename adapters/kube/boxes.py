@@ -10,7 +10,7 @@ import structlog
 from adapters.kube.api import ApiRefused, KubeApi, path_of
 from domain.box import Box, Goal, namespace_of
 from domain.catalog import digest_of, quantity
-from domain.drift import same_spec
+from domain.drift import overrides, same_spec
 from domain.errors import Outage, Refused
 from domain.manifests import (
     BOX_ANNOTATION,
@@ -96,7 +96,8 @@ class Boxes:
 
     async def _apply_deployment(self, deployment: Object) -> Object:
         try:
-            return await self._api.apply(deployment)
+            if not overrides(deployment, applied := await self._api.apply(deployment)):
+                return applied
         except ApiRefused as error:
             if error.status != HTTPStatus.UNPROCESSABLE_ENTITY or not await self._api.get(path_of(deployment)):
                 raise

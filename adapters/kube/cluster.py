@@ -31,7 +31,10 @@ class Cluster:
         manifests = render(box, wanted.credentials, wanted.catalog)
         if box.adopted:
             release = wanted.catalog.release(box.spec.release)
-            await events.files_moved(await takeover.move_files(self.api, box, manifests.claim, release))
+            try:
+                await events.files_moved(await takeover.move_files(self.api, box, manifests.claim, release))
+            except Refused as error:
+                raise Refused(f"the adopted agent's files could not be copied, so it still runs: {error}") from error
         try:
             return await self._boxes.apply(box, manifests, events.volume_lost)
         except Refused:

@@ -6,7 +6,7 @@ from typing import Any
 
 from adapters.postgres.database import Connection
 from domain.catalog import Catalog, Published, Release
-from domain.errors import Refused
+from domain.errors import NotFound, Refused
 from domain.model import Model
 
 LATEST = "(SELECT version, digest FROM claw_catalogs ORDER BY version DESC LIMIT 1)"
@@ -51,7 +51,7 @@ async def latest(db: Connection) -> Published:
 async def at(db: Connection, version: int) -> Published:
     if digest := await db.fetchval("SELECT digest FROM claw_catalogs WHERE version = $1::bigint", version):
         return await parsed(db, version, digest)
-    raise Refused(f"the catalog has no version {version}; see `clawctl catalog history`")
+    raise NotFound(f"the catalog has no version {version}; see `clawctl catalog history`")
 
 
 async def history(db: Connection) -> list[Version]:

@@ -1,16 +1,18 @@
 """Customers, and what people read about them."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID, uuid4
+
+from pydantic import Field
 
 from adapters.keyring import KeyRing
 from adapters.postgres import boxes, catalogs, pauses, tokens
 from adapters.postgres.database import Connection
-from domain.box import AgentSettings, Box, BoxStatus, Spec
-from domain.errors import Refused, one_line
+from domain.box import AgentSettings, Box, BoxStatus, Spec, Tier
+from domain.errors import NotFound, Refused, one_line
 from domain.inputs import NewCustomer
-from domain.model import Model
+from domain.model import Input, Model
 from domain.pauses import covering
 
 
@@ -47,6 +49,18 @@ class Status(Model):
     activated_at: datetime | None
     last_updated: datetime | None
     last_seen: datetime | None
+
+
+Text = Annotated[str, Field(max_length=320, pattern=r"^[^\x00]*$")]
+
+
+class Filter(Input):
+    search: Text | None = Field(None, description="Part of an email, or a whole id.")
+    status: BoxStatus | None = None
+    tier: Tier | None = None
+    release: Text | None = None
+    after: UUID | None = None
+    limit: int | None = None
 
 
 class Job(Model):
@@ -103,13 +117,11 @@ async def resolve(db: Connection, who: str) -> UUID:
             raise Refused(f"'{one_line(who, 80)}' is neither a customer id (a UUID) nor an email") from None
     if len(rows) != 1:
         fault = "several customers have the email" if rows else "no customer is known as"
-        raise Refused(f"{fault} {one_line(who, 80)}; see `clawctl list`")
+        raise (Refused if rows else NotFound)(f"{fault} {one_line(who, 80)}; see `clawctl list`")
     return UUID(str(rows[0]["id"]))
 
 
-async def statuses(
-    db: Connection, *, customer_id: UUID | None = None, status: str | None = None, tier: str | None = None
-) -> list[Status]:
+async def statuses(db: Connection, wanted: Filter, customer_id: UUID | None = None) -> list[Status]:
     rows = await db.fetch(
         f"""
         SELECT * FROM (
@@ -133,10 +145,15 @@ async def statuses(
             LEFT JOIN subscriptions s ON s.id = b.subscription_id
             LEFT JOIN claw_billing f ON f.customer_id = c.id
             WHERE {"c.id = $1" if customer_id else "$1::uuid IS NULL"}
+                AND ($5::text IS NULL OR strpos(lower(c.email), $5) > 0 OR c.id::text = $5)
+                AND {"c.email > (SELECT email FROM customers WHERE id = $6)" if wanted.after else "$6::uuid IS NULL"}
         ) fleet
-        WHERE ($2::text IS NULL OR status = $2) AND ($3::text IS NULL OR tier = $3) ORDER BY email
+        WHERE ($2::text IS NULL OR status = $2) AND ($3::text IS NULL OR tier = $3)
+            AND ($4::text IS NULL OR release = $4)
+        ORDER BY email LIMIT {wanted.limit or "ALL"}
         """,
-        *(customer_id, status, tier),
+        *(customer_id, wanted.status, wanted.tier, wanted.release),
+        *(wanted.search and wanted.search.strip().lower(), wanted.after),
     )
     latest, paused = await catalogs.newest(db), await pauses.active(db)
     lacks: dict[tuple[Any, ...], tuple[str, ...]] = {}
@@ -165,11 +182,20 @@ def _job(row: Any) -> Job:
     return Job.model_validate({**row, "error": row["error"] and one_line(row["error"], 2000)})
 
 
-async def jobs_of(db: Connection, customer_id: UUID, limit: int) -> list[Job]:
+async def jobs_of(db: Connection, customer_id: UUID, limit: int, before: UUID | None) -> list[Job]:
     """The latest jobs, oldest first."""
-    rows = await db.fetch(f"{_JOBS} WHERE j.customer_id = $1 ORDER BY created_at DESC LIMIT $2", customer_id, limit)
+    rows = await db.fetch(
+        f"""
+        {_JOBS} WHERE j.customer_id = $1
+            AND ($3::uuid IS NULL OR (created_at, j.id) < (SELECT created_at, id FROM operator_jobs WHERE id = $3))
+        ORDER BY created_at DESC, j.id DESC LIMIT $2
+        """,
+        *(customer_id, limit, before),
+    )
     return [_job(row) for row in reversed(rows)]
 
 
 async def job(db: Connection, job_id: UUID) -> Job:
-    return _job(await db.fetchrow(f"{_JOBS} WHERE j.id = $1", job_id))
+    if row := await db.fetchrow(f"{_JOBS} WHERE j.id = $1", job_id):
+        return _job(row)
+    raise NotFound(f"no job has the id {job_id}")

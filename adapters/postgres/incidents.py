@@ -59,13 +59,12 @@ async def resolve_quiet(db: Connection, now: datetime, quiet: timedelta) -> None
         await outbox.tell_ops(db, f"Incident {row['id']} resolved: {row['cause']}")
 
 
-async def latest(db: Connection, *, resolved_too: bool, limit: int = 200) -> list[Incident]:
+async def latest(db: Connection, *, resolved_too: bool, limit: int, before: int | None) -> list[Incident]:
     rows = await db.fetch(
         """
         SELECT *, ARRAY (SELECT customer_id FROM claw_incident_customers WHERE incident_id = id) AS customer_ids
-        FROM claw_incidents WHERE $1 OR resolved_at IS NULL ORDER BY resolved_at IS NULL DESC, id DESC LIMIT $2
+        FROM claw_incidents WHERE ($1 OR resolved_at IS NULL) AND coalesce(id < $3, true) ORDER BY id DESC LIMIT $2
         """,
-        resolved_too,
-        limit,
+        *(resolved_too, limit, before),
     )
     return [Incident.model_validate(dict(row)) for row in rows]

@@ -7,7 +7,7 @@ from uuid import UUID
 from adapters.postgres import billing
 from adapters.postgres.database import Connection
 from domain.commands import Command, JobStatus, Kind
-from domain.errors import Refused
+from domain.errors import Invalid
 from domain.lifecycle import Order
 from domain.work import Inbox
 
@@ -29,8 +29,16 @@ async def find(db: Connection, customer_id: UUID, order: Order) -> UUID | None:
         order.command.command_id,
     )
     if row and (row["job_type"], row["payload"]) != (order.command.kind, order.audited()):
-        raise Refused(f"that command id was used for a different {row['job_type']} command; choose another")
+        raise Invalid(f"that command id was used for a different {row['job_type']} command; choose another")
     return row["id"] if row else None
+
+
+async def named(db: Connection, customer_id: UUID, command_id: str | None, kind: Kind) -> UUID | None:
+    job_id: UUID | None = await db.fetchval(
+        "SELECT id FROM operator_jobs WHERE (customer_id, command_id, job_type) = ($1, $2, $3)",
+        *(customer_id, command_id, kind),
+    )
+    return job_id
 
 
 async def add(db: Connection, customer_id: UUID, order: Order, actor: str, *, arrived: bool) -> UUID | None:

@@ -6,7 +6,7 @@ from uuid import UUID
 
 import asyncpg
 
-from adapters.postgres import jobs
+from adapters.postgres import catalogs, jobs
 from adapters.postgres.database import Connection
 from adapters.postgres.pauses import PAUSED
 from domain.commands import Command, Kind
@@ -121,8 +121,13 @@ async def progress(db: Connection, rollout: Rollout) -> Progress:
         """,
         *(rollout.id, LISTED),
     )
+    is_default = (await catalogs.latest(db)).default_release == rollout.policy.release
     return Progress(
-        **dict(rollout), boxes=await tally(db, rollout), left=counts, failures=[Failure(**row) for row in failures]
+        **dict(rollout),
+        is_default=is_default,
+        boxes=await tally(db, rollout),
+        left=counts,
+        failures=[Failure(**row) for row in failures],
     )
 
 

@@ -48,6 +48,11 @@ async def claim_bot(db: Connection, customer_id: UUID, bot: int) -> None:
         raise Refused(f"bot {bot} is already in use by customer {owner}; make another bot with BotFather")
 
 
+async def bot_owner(db: Connection, bot: int) -> UUID | None:
+    owner: UUID | None = await db.fetchval("SELECT customer_id FROM claw_bots WHERE bot_id = $1", bot)
+    return owner
+
+
 async def store(db: Connection, keys: KeyRing, secret_id: UUID, customer_id: UUID, token: SecretStr) -> None:
     await db.execute("INSERT INTO claw_secrets VALUES ($1, $2, $3)", secret_id, customer_id, keys.encrypt(token))
 

@@ -12,10 +12,8 @@ from starter.cli.session import with_fleet
 app = typer.Typer()
 health = typer.Typer(help="The health check.", no_args_is_help=True)
 billing = typer.Typer(help="The comparison with Stripe.", no_args_is_help=True)
-serve = typer.Typer(help="Run a server.", no_args_is_help=True)
 app.add_typer(health, name="health", rich_help_panel="Fleet")
 app.add_typer(billing, name="billing", rich_help_panel="Fleet")
-app.add_typer(serve, name="serve", rich_help_panel="Maintenance")
 
 
 @health.command()
@@ -59,23 +57,3 @@ def incidents(
     )
     listing = table(("Id", "Cause", "Opened", "Resolved", "Customers", "Latest alert"), rows)
     emit(as_json, found, listing if found else "no incidents")
-
-
-@serve.command("billing")
-def serve_billing(as_json: Json = False) -> None:
-    """Answer Stripe's webhooks, at POST /webhooks/stripe."""
-    from adapters.process import run_server
-    from adapters.settings import WebhookSettings
-    from starter.webhook import serve
-
-    run_server("billing worker", WebhookSettings, serve)
-
-
-@serve.command("bridge")
-def serve_bridge(as_json: Json = False) -> None:
-    """Turn the dashboard's Redis jobs into commands."""
-    from adapters.process import run_server
-    from adapters.settings import BridgeSettings
-    from starter.bridge import serve
-
-    run_server("bridge", BridgeSettings, serve)

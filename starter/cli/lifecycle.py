@@ -41,7 +41,7 @@ _TIER = typer.Option(help="starter, pro or team.", autocompletion=TIERS, show_de
 
 
 @dataclass(frozen=True)
-class _Request:
+class Request:
     who: str
     command_id: str | None
     no_wait: bool
@@ -70,7 +70,8 @@ class _Request:
                 job = await fleet.wait(accepted.job_id, report)
             box = await fleet.status(customer_id)
             held = f", held by {' and '.join(box.holds)}" if box.status == "suspended" else ""
-            summary = f"{kind} complete: the box is {box.status}{held}"
+            release = f", on {box.release}" if kind == "upgrade" else ""
+            summary = f"{kind} complete: the box is {box.status}{held}{release}"
             emit(self.as_json, {**dict(job), "box_status": box.status}, None if job.error else summary)
             if job.note:
                 print(f"note: {job.note}", file=sys.stderr)
@@ -128,7 +129,7 @@ def provision(
     as_json: Json = False,
 ) -> None:
     """Give a customer a running box."""
-    _Request(who, command_id, no_wait, dry_run, as_json).send("provision", tier=tier, target=target)
+    Request(who, command_id, no_wait, dry_run, as_json).send("provision", tier=tier, target=target)
 
 
 @command
@@ -150,7 +151,7 @@ def update(
 
     given = {"model": model, "thinking_level": thinking, "telegram_user_ids": telegram_users or None}
     change = Update.parse(given | {"bot_token": read_bot_token(bot_token_file)})
-    _Request(who, command_id, no_wait, dry_run, as_json).send("update", change)
+    Request(who, command_id, no_wait, dry_run, as_json).send("update", change)
 
 
 @command
@@ -163,7 +164,7 @@ def resize(
     as_json: Json = False,
 ) -> None:
     """Move a box to another tier."""
-    _Request(who, command_id, no_wait, dry_run, as_json).send("resize", tier=tier)
+    Request(who, command_id, no_wait, dry_run, as_json).send("resize", tier=tier)
 
 
 @command
@@ -176,7 +177,7 @@ def upgrade(
     as_json: Json = False,
 ) -> None:
     """Move one box to a release."""
-    _Request(who, command_id, no_wait, dry_run, as_json).send("upgrade", release=release)
+    Request(who, command_id, no_wait, dry_run, as_json).send("upgrade", release=release)
 
 
 def _holding(kind: str, help: str) -> None:
@@ -189,7 +190,7 @@ def _holding(kind: str, help: str) -> None:
         dry_run: DryRun = False,
         as_json: Json = False,
     ) -> None:
-        _Request(who, command_id, no_wait, dry_run, as_json).send(kind, hold=hold)
+        Request(who, command_id, no_wait, dry_run, as_json).send(kind, hold=hold)
 
 
 def _plain(kind: str, help: str) -> None:
@@ -197,7 +198,7 @@ def _plain(kind: str, help: str) -> None:
     def run(
         who: Who, command_id: CommandId = None, no_wait: NoWait = False, dry_run: DryRun = False, as_json: Json = False
     ) -> None:
-        _Request(who, command_id, no_wait, dry_run, as_json).send(kind)
+        Request(who, command_id, no_wait, dry_run, as_json).send(kind)
 
 
 _holding("suspend", "Place a hold: the agent stops and its data stays.")
@@ -223,4 +224,4 @@ def destroy(
             typer.confirm(question, abort=True, err=True)
         except typer.Abort:
             raise Refused("not confirmed, so nothing was destroyed; --yes skips the question") from None
-    _Request(who, command_id, no_wait, dry_run, as_json).send("destroy")
+    Request(who, command_id, no_wait, dry_run, as_json).send("destroy")

@@ -8,6 +8,7 @@ import typer
 from domain.errors import Outage, Refused, redact
 from starter.cli import (
     catalog,
+    certificates,
     cluster,
     customers,
     demo,
@@ -19,6 +20,8 @@ from starter.cli import (
     plans,
     reading,
     rollouts,
+    serve,
+    setup,
 )
 
 app = typer.Typer(
@@ -28,6 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(lifecycle.app)
+app.add_typer(setup.app)
 app.add_typer(reading.app)
 app.add_typer(customers.app, name="customer", rich_help_panel="Fleet")
 app.add_typer(cluster.app)
@@ -37,6 +41,8 @@ app.add_typer(pauses.app)
 app.add_typer(catalog.app, name="catalog", rich_help_panel="Fleet changes")
 app.add_typer(rollouts.app, name="rollout", rich_help_panel="Fleet changes")
 app.add_typer(maintenance.app)
+app.add_typer(certificates.app, name="certs", rich_help_panel="Maintenance")
+app.add_typer(serve.app, name="serve", rich_help_panel="Maintenance")
 app.add_typer(demo.app)
 app.add_typer(dev.app, name="dev", rich_help_panel="Local stack")
 

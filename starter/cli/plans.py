@@ -26,7 +26,11 @@ def box_lines(box: "BoxPlan") -> Iterator[str]:
     for change in box.changes:
         name = f"{change.kind} {change.name}"
         if not change.field:
-            yield f"- {name} is deleted" if change.wanted == "deleted" else f"+ {name}, which is {change.found}"
+            yield (
+                f"- {name} is deleted, with the agent's data"
+                if change.wanted == "deleted"
+                else f"+ {name}, which is {change.found}"
+            )
             continue
         if name != last:
             yield f"  {(last := name)}"
@@ -98,7 +102,8 @@ def adopt(who: Anyone = None, target: TargetName = None, dry_run: DryRun = False
 
     with spinner("adopting; this needs a worker"):
         done = with_targets(who, partial(adopt, target=target, dry_run=dry_run))
-    lines = [f"{each} is not adopted: {why}" for each, why in done.refused.items()]
+    lines = [f"{each} can be adopted" for each in done.adopted if dry_run]
+    lines += [f"{each} is not adopted: {why}" for each, why in done.refused.items()]
     emit(as_json, done, "\n".join([*lines, f"{'would adopt' if dry_run else 'adopted'} {len(done.adopted)} box(es)"]))
     raise typer.Exit(bool(done.refused))
 

@@ -38,6 +38,13 @@ def _show(progress: "Progress", as_json: bool) -> None:
         ("because", progress.reason),
         ("wave", _wave(progress)),
         ("boxes", _counts(progress)),
+        ("waits for", "`clawctl pauses` to end" if progress.active and "paused" in progress.left else None),
+        (
+            "next",
+            "make it the catalog's default_release"
+            if progress.state == "complete" and not progress.is_default
+            else None,
+        ),
         *(("failed", f"{each.customer_id}, now on {each.release}: {each.problem}") for each in progress.failures),
     ]
     emit(as_json, progress, None if as_json else facts(pairs))

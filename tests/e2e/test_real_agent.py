@@ -6,6 +6,7 @@ import json
 import time
 from pathlib import Path
 
+import httpx
 import psutil
 
 from devstack.home import Home
@@ -96,6 +97,19 @@ async def test_the_log_is_readable_and_has_no_token(payer):
     assert "[gateway]" in ran.out and "leaked" in ran.out, ran.err
     assert secret["TELEGRAM_BOT_TOKEN"].partition(":")[2] not in ran.out
     assert secret["KIMI_API_KEY"] not in ran.out
+
+
+async def test_the_console_streams_the_log_live_and_masked(payer, stack):
+    for name in ("oidc", "console"):
+        await stack.start(name)
+    url, headers = (
+        f"{stack.url('console')}/api/customers/{payer.id}/logs",
+        {"Authorization": f"Bearer {stack.bearer_token('viewer')}"},
+    )
+    async with httpx.AsyncClient(timeout=30) as http, http.stream("GET", url, headers=headers) as reply:
+        await inside(payer, 'echo "live $KIMI_API_KEY" > /proc/1/fd/1')
+        assert await anext(line async for line in reply.aiter_lines() if '"live ' in line) == 'data: "live [redacted]"'
+    await stack.stop("console")
 
 
 async def test_a_pod_has_no_route_off_the_machine(payer, stack):

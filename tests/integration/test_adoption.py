@@ -48,7 +48,7 @@ async def test_a_pod_whose_files_cannot_be_copied_is_never_stopped(world):
     customer = await adopted(world)
     pod = await customer.pod_uid()
     job = await customer.attempt("update", {"model": "other/model"})
-    assert "returned to the last good state" in job.error
+    assert "so it still runs" in job.error and "returned to the last good state" in job.error
 
     async def pods():
         return [each["metadata"]["uid"] for each in await customer.pods()]

@@ -43,6 +43,9 @@ async def test_what_boxes_use_can_neither_change_nor_go(world):
     customer = await world.active_customer(target)
     await customer.do("upgrade", release=release)
 
+    with pytest.raises(Refused, match="newer than the default"):
+        await customer.submit("upgrade")
+
     async def refusal(change):
         document = (await world.changes.catalog()).document()
         change(document)

@@ -21,6 +21,8 @@ EDITS = {
     "policy aimed elsewhere": (POLICY, {"spec": {"podSelector": {"matchLabels": {"a": "b"}}}}, False),
     "secret": (SECRET, {"stringData": {"KIMI_API_KEY": "somebody-elses-key"}}, True),
     "image": (DEPLOYMENT, container(image="other:1"), True),
+    "program": (DEPLOYMENT, container(command=["sleep", "999"]), True),
+    "users": (DEPLOYMENT, container(env=[{"name": "TELEGRAM_ALLOW_FROM", "value": "666"}]), True),
     "rolling": (DEPLOYMENT, {"spec": {"strategy": {"type": "RollingUpdate"}}}, False),
     "paused": (DEPLOYMENT, {"spec": {"paused": True}}, False),
 }

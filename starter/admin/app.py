@@ -1,0 +1,47 @@
+"""`clawctl serve admin`."""
+
+import warnings
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic.warnings import UnsupportedFieldAttributeWarning
+
+from adapters.catalog_file import MAX_BYTES
+from adapters.links import Links
+from adapters.settings import AdminSettings
+from adapters.targets import Targets
+from starter.admin import access, customers, fleet, setup
+from starter.web.server import PROBLEM_TYPE, Problem, application, as_json, open_fleet, serve_app
+
+
+def build() -> FastAPI:
+    # FastAPI silences this itself, but not for models that are built at their first use.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
+    problem: dict[str, Any] = {
+        "description": "A problem",
+        "content": {PROBLEM_TYPE: {"schema": Problem.model_json_schema()}},
+    }
+    app = application(
+        access.require_listed,
+        as_json,
+        MAX_BYTES,
+        title="OpenClaw provisioner admin API",
+        description="Every call needs a client certificate whose name is on the server's list.",
+        version=version("openclaw-provisioner"),
+        openapi_url="/openapi.json",
+        responses={"4XX": problem, 503: problem},
+        generate_unique_id_function=lambda route: str(route.name),
+    )
+    for part in (customers, setup, fleet):
+        app.include_router(part.router, prefix="/v1")
+    return app
+
+
+async def serve(settings: AdminSettings) -> None:
+    app, context = build(), access.tls(settings)
+    async with open_fleet("api") as client, Targets.open() as targets:
+        app.state.settings, app.state.fleet, app.state.targets = settings, client, targets
+        app.state.links = Links(client.keys, settings)
+        secure = {"ssl_context_factory": lambda *_: context, "http": access.NamingProtocol, "ws": "none"}
+        await serve_app(app, settings, client, dict, **secure)

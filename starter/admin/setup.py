@@ -1,0 +1,66 @@
+"""The admin API's setup form, and the links that it makes for customers."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+
+from adapters.links import Link, Links
+from adapters.postgres.customers import Job
+from adapters.settings import LONGEST_LINK_MINUTES
+from domain.adaptive_card import card
+from domain.model import Model
+from domain.setup_form import BadAnswers, Form
+from starter import setup
+from starter.admin.access import Caller, Customer, IdempotencyKey
+from starter.admin.customers import accepted_job
+
+router = APIRouter(prefix="/customers/{customer_id}", tags=["setup"])
+Answers = dict[str, str | bool | int | list[str | int] | None]
+Minutes = Annotated[float | None, Query(gt=0, le=LONGEST_LINK_MINUTES, description="How long the link lasts.")]
+
+
+class Validation(Model):
+    valid: bool
+    errors: dict[str, str]
+    visible: list[str]
+
+
+@router.get("/setup")
+async def get_setup_form(customer: Customer, fleet: Caller) -> Form:
+    return await setup.form(fleet, customer)
+
+
+@router.post("/setup/card")
+async def get_setup_card(customer: Customer, fleet: Caller, answers: Answers | None = None) -> dict[str, Any]:
+    """The next Adaptive Card, given the answers so far."""
+    return card(await setup.form(fleet, customer), answers or {})
+
+
+@router.post("/setup/validate")
+async def validate_setup(customer: Customer, fleet: Caller, answers: Answers) -> Validation:
+    visible = [question.id for question in (await setup.form(fleet, customer)).visible(answers)]
+    try:
+        await setup.validate(fleet, customer, answers)
+    except BadAnswers as bad:
+        return Validation(valid=False, errors=bad.errors, visible=visible)
+    return Validation(valid=True, errors={}, visible=visible)
+
+
+@router.post("/setup", status_code=202)
+async def submit_setup(
+    customer: Customer, fleet: Caller, answers: Answers, response: Response, idempotency_key: IdempotencyKey = None
+) -> Job:
+    return await accepted_job(fleet, await setup.submit(fleet, customer, answers, idempotency_key), response)
+
+
+@router.post("/setup-link", status_code=201)
+async def make_setup_link(customer: Customer, request: Request, minutes: Minutes = None) -> Link:
+    links: Links = request.app.state.links
+    return links.setup(customer, minutes)
+
+
+@router.post("/events-link", status_code=201)
+async def make_events_link(customer: Customer, request: Request, minutes: Minutes = None) -> Link:
+    """The WebSocket address for this customer's dashboard, with its token. It lasts an hour by default."""
+    links: Links = request.app.state.links
+    return links.events(customer, minutes or 60)
