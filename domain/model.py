@@ -38,6 +38,7 @@ def describe_faults(errors: Iterable[Mapping[str, Any]], spell: Callable[[str], 
     for fault in errors:
         place = ".".join(str(part) for part in fault["loc"])
         message = "unknown field" if fault["type"] == "extra_forbidden" else fault["msg"]
+        place, message = ("body", "not valid JSON") if fault["type"] == "json_invalid" else (place, message)
         message = message.removeprefix("Value error, ")
         faults.append(f"{spell(place)}: {message}" if place else message)
     return one_line("; ".join(faults), limit=600)

@@ -54,8 +54,8 @@ class Form(Model):
                 shown[question.id] = question
         return list(shown.values())
 
-    def read(self, answers: Answers) -> Update:
-        """Hidden questions are neither checked nor kept. No error quotes an answer."""
+    def read(self, answers: Answers) -> tuple[Update, dict[str, str]]:
+        """The good answers, and the faults of the rest. Hidden questions are neither checked nor kept."""
         known = {question.id for question in self.questions}
         errors = {one_line(name, 60): "there is no such question" for name in answers if name not in known}
         fields: dict[str, Any] = {}
@@ -64,9 +64,7 @@ class Form(Model):
                 fields |= check(question, question.answer(answers))
             except Invalid as error:
                 errors[question.id] = str(error)
-        if errors:
-            raise BadAnswers(errors)
-        return Update.parse(fields)
+        return Update.parse(fields), errors
 
 
 def check(question: Question, text: str) -> dict[str, Any]:

@@ -11,31 +11,34 @@ from domain.setup_form import Answers, BadAnswers, Form, form_for
 from starter.client import Accepted, Fleet, rejected_tokens
 
 
-async def form(fleet: Fleet, customer_id: UUID) -> Form:
+async def form(fleet: Fleet, customer_id: UUID, *, as_without_bot: bool = False) -> Form:
     async with fleet.database.connection() as db:
         state = await boxes.load(db, customer_id)
-    return form_for(state.stored, has_bot=state.box.spec.bot is not None)
+    return form_for(state.stored, has_bot=state.box.spec.bot is not None and not as_without_bot)
 
 
-async def validate(fleet: Fleet, customer_id: UUID, answers: Answers) -> Update:
-    questions = await form(fleet, customer_id)
-    update = questions.read(answers)
+async def validate(fleet: Fleet, customer_id: UUID, answers: Answers, *, as_without_bot: bool = False) -> Update:
+    update, errors = (await form(fleet, customer_id, as_without_bot=as_without_bot)).read(answers)
     if update.bot_token:
-        for fault in (await rejected_tokens({0: update})).values():
-            raise BadAnswers({"bot_token": fault})
         async with fleet.database.connection() as db:
-            if await tokens.bot_owner(db, bot_id(update.bot_token)) not in (None, customer_id):
-                raise BadAnswers({"bot_token": "another agent uses this bot; make a new one with BotFather"})
+            taken = await tokens.bot_owner(db, bot_id(update.bot_token)) not in (None, customer_id)
+        if await rejected_tokens({0: update}):
+            errors["bot_token"] = telegram.REJECTED
+        elif taken:
+            errors["bot_token"] = "another agent uses this bot; make a new one with BotFather"
+    if errors:
+        raise BadAnswers(errors)
     return update
 
 
 async def submit(fleet: Fleet, customer_id: UUID, answers: Answers, command_id: str | None = None) -> Accepted:
     """A customer who has paid is provisioned as soon as the job has run."""
     command = Command.of(Kind.UPDATE, command_id=command_id)
-    # A repeat may meet another form than the first time did, since the customer has a bot by then.
-    if earlier := await fleet.job_named(customer_id, command):
-        return Accepted(earlier, repeat=True)
-    return await fleet.submit(customer_id, command, await validate(fleet, customer_id, answers))
+    # A repeat is read by the form that the first call met, before that call gave the customer a bot.
+    earlier = await fleet.job_named(customer_id, command)
+    gave_a_bot = earlier is not None and "bot_token" in (await fleet.job(earlier)).payload.get("changed", ())
+    update = await validate(fleet, customer_id, answers, as_without_bot=gave_a_bot and "replace_bot" not in answers)
+    return await fleet.submit(customer_id, command, update)
 
 
 async def bot_name(fleet: Fleet, customer_id: UUID) -> str | None:

@@ -9,7 +9,7 @@ from adapters.postgres.customers import Job, Status
 from domain.box import Hold, Tier
 from domain.catalog import Name
 from domain.commands import Command, Kind
-from domain.errors import Refused
+from domain.errors import Invalid, Refused
 from domain.inputs import NewCustomer, Update
 from domain.model import Input
 from starter.admin.access import Caller, Customer, IdempotencyKey
@@ -57,9 +57,11 @@ async def add_customer(
     try:
         customer_id = await fleet.add_customer(new)
     except Refused:
-        made = [box for box in await fleet.find(CustomerQuery(search=str(new.id))) if box.email == new.email]
+        made = await fleet.find(CustomerQuery(search=str(new.id))) if new.id else []
         if not (idempotency_key and made):
             raise
+        if made[0].email != new.email:
+            raise Invalid("that Idempotency-Key or id was used for another customer") from None
         customer_id = made[0].customer_id
     response.headers["Location"] = f"/v1/customers/{customer_id}"
     return await fleet.status(customer_id)

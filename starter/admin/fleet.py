@@ -96,8 +96,8 @@ async def pause(new: NewPause, fleet: Caller) -> Pause:
     return await Changes(fleet).pause(new)
 
 
-@router.delete("/pauses")
-async def resume(scope: Annotated[Scope, Query()], fleet: Caller) -> list[Pause]:
+@router.post("/pauses/end")
+async def resume(scope: Scope, fleet: Caller) -> list[Pause]:
     """End the pauses of a customer, a target, or with neither the fleet."""
     return await Changes(fleet).resume(scope)
 

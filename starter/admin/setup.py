@@ -1,14 +1,15 @@
 """The admin API's setup form, and the links that it makes for customers."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
+from pydantic import Field
 
 from adapters.links import Link, Links
 from adapters.postgres.customers import Job
 from adapters.settings import LONGEST_LINK_MINUTES
 from domain.adaptive_card import card
-from domain.model import Model
+from domain.model import Input, Model
 from domain.setup_form import BadAnswers, Form
 from starter import setup
 from starter.admin.access import Caller, Customer, IdempotencyKey
@@ -16,7 +17,10 @@ from starter.admin.customers import accepted_job
 
 router = APIRouter(prefix="/customers/{customer_id}", tags=["setup"])
 Answers = dict[str, str | bool | int | list[str | int] | None]
-Minutes = Annotated[float | None, Query(gt=0, le=LONGEST_LINK_MINUTES, description="How long the link lasts.")]
+
+
+class Lasting(Input):
+    minutes: float = Field(60, gt=0, le=LONGEST_LINK_MINUTES)
 
 
 class Validation(Model):
@@ -54,13 +58,13 @@ async def submit_setup(
 
 
 @router.post("/setup-link", status_code=201)
-async def make_setup_link(customer: Customer, request: Request, minutes: Minutes = None) -> Link:
+async def make_setup_link(customer: Customer, request: Request, lasting: Lasting | None = None) -> Link:
     links: Links = request.app.state.links
-    return links.setup(customer, minutes)
+    return links.setup(customer, lasting.minutes if lasting else None)
 
 
 @router.post("/events-link", status_code=201)
-async def make_events_link(customer: Customer, request: Request, minutes: Minutes = None) -> Link:
+async def make_events_link(customer: Customer, request: Request, lasting: Lasting | None = None) -> Link:
     """The WebSocket address for this customer's dashboard, with its token. It lasts an hour by default."""
     links: Links = request.app.state.links
-    return links.events(customer, minutes or 60)
+    return links.events(customer, (lasting or Lasting()).minutes)

@@ -60,6 +60,6 @@ def setup_link(
 
     minutes = None if lasting is None else seconds_in(lasting) / 60
     if minutes is not None and not 0 < minutes <= LONGEST_LINK_MINUTES:
-        raise Invalid("a link lasts more than no time, and at most 7d")
+        raise Invalid("--for takes from 1s to 7d")
     link = Links(KeyRing(), LinkSettings.load()).setup(with_fleet(lambda fleet: fleet.resolve(who)), minutes)
     emit(as_json, link, link.url)

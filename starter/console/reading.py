@@ -11,6 +11,8 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from adapters.postgres.customers import Status
 from adapters.targets import Targets
+from domain.box import Hold
+from domain.commands import Kind
 from domain.errors import Outage, Refused
 from starter.client import Fleet
 from starter.cluster import log_lines
@@ -40,6 +42,8 @@ def pages_router(fleet: Fleet, views: Views, pages: Pages) -> APIRouter:
     async def customer_page(customer_id: UUID, user: Viewer, after: UUID | None = None) -> Response:
         view = await views.customer(customer_id, after)
         actions = {kind: ACTIONS[kind] for kind in await fleet.allowed(customer_id, ACTIONS)} if user.operator else {}
+        if Hold.ADMIN in view.box.holds:
+            actions.pop(Kind.SUSPEND, None)
         return pages.render("customer", user=user, view=view, actions=actions)
 
     @router.get("/signed-out")

@@ -85,7 +85,7 @@ async def test_plan_catalog_and_pauses(world, admin, active):
     whose = {"customer_id": str(active.id)}
     pause = (await admin.post("/pauses", json=whose | {"reason": "test"})).json()
     assert pause["actor"] == "api:local" and pause in (await admin.get("/pauses")).json()["items"]
-    assert [each["id"] for each in (await admin.delete("/pauses", params=whose)).json()] == [pause["id"]]
+    assert [each["id"] for each in (await admin.post("/pauses/end", json=whose)).json()] == [pause["id"]]
 
     catalog = (await admin.get("/catalog")).json()["catalog"]
     catalog["tiers"]["pro"]["tokens_limit"] = 7
@@ -111,6 +111,7 @@ async def test_the_form_by_cards_skips_what_is_hidden_and_never_returns_a_secret
 
     assert (await errors(), list(await errors(customise=True))) == ({}, ["model"])
     assert "Telegram does not know" in (await errors(bot_token=f"{bot_token()}revoked"))["bot_token"]
+    assert len(await errors(bot_token=f"{bot_token()}revoked", telegram_user_ids="x")) == 2
     assert "another agent" in (await errors(bot_token=active.bot_token))["bot_token"]
     assert list((await admin.post(path, json={})).json()["errors"]) == ["bot_token", "telegram_user_ids"]
 
@@ -119,6 +120,8 @@ async def test_the_form_by_cards_skips_what_is_hidden_and_never_returns_a_secret
     assert (await admin.post(path, json=answers, headers={"Idempotency-Key": "k"})).json()["job_id"] == first.json()[
         "job_id"
     ]
+    other = await admin.post(path, json=answers | {"telegram_user_ids": [8]}, headers={"Idempotency-Key": "k"})
+    assert other.status_code == 422
     box = await customer.box()
     assert (box.model, box.telegram_user_ids, bool(box.bot_id)) == ("kimi-coding/k2p5", (7,), True)
     assert customer.bot_token not in (await admin.get(path)).text

@@ -11,7 +11,7 @@ from devstack import ports
 
 
 async def address(admin, customer, **query):
-    return (await admin.post(f"/customers/{customer.id}/events-link", params=query)).json()["url"]
+    return (await admin.post(f"/customers/{customer.id}/events-link", json=query)).json()["url"]
 
 
 async def statuses_until(socket, last):
