@@ -9,6 +9,7 @@ from devstack import audit
 from devstack.home import Home, write_private
 from devstack.locks import locked
 from devstack.node.images import ImageFault
+from devstack.node.runs import REPORT, RunRule
 from devstack.programs import install_programs
 from devstack.service import Service
 from devstack.services import CLUSTER
@@ -39,6 +40,22 @@ class Cluster(Supervisor):
         fault = ImageFault.checked(image=image, behaviour=behaviour, seconds=seconds, customer=customer, pods=pods)
         rules = await self._control("node", "/images", fault.model_dump(mode="json"))
         return [ImageFault.model_validate(rule) for rule in rules]
+
+    async def set_runs(
+        self,
+        customer: str | UUID,
+        *,
+        kind: str | None = None,
+        seconds: float = 0,
+        exit_code: int = 0,
+        report: str = REPORT,
+    ) -> RunRule:
+        """Tell the simulated node how a customer's runs end, those under way too."""
+        if self.node == "real":
+            raise Refused("only the simulated node can pretend how a run ends")
+        rule = RunRule.checked(customer=customer, kind=kind, seconds=seconds, exit_code=exit_code, report=report)
+        await self._control("node", "/runs", rule.model_dump(mode="json"))
+        return rule
 
     async def cluster_writes(self) -> list[dict[str, Any]]:
         """The audit entries of every write that has been answered, oldest first."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from devstack.home import Home
 from devstack.ports import HOST
 
-_REDIRECTING_PREFIXES = ("TEMPORAL_", "PG", "KUBERNETES_", "DATABASE_URL", "ETCD_", "MP_")
+_REDIRECTING_PREFIXES = ("TEMPORAL_", "PG", "KUBERNETES_", "DATABASE_URL", "ETCD_", "MP_", "WEED_")
 _PROXIES = frozenset({"http_proxy", "https_proxy", "all_proxy", "grpc_proxy"})
 
 
@@ -35,6 +35,9 @@ def exports(home: Home, ambient: Mapping[str, str]) -> dict[str, str]:
         "CLAW_MAILPIT_URL": home.url("mailpit"),
         "CLAW_OPS_WEBHOOK_URL": home.url("ops-chat") + "/webhook",
         "CLAW_REDIS_URL": f"redis://default:{home.redis_password.read_text()}@{redis}/0",
+        "CLAW_BACKUP_ENDPOINT": home.url("store"),
+        "CLAW_BACKUP_ACCESS_KEY_FILE": str(home.store_access_key),
+        "CLAW_BACKUP_SECRET_KEY_FILE": str(home.store_secret_key),
         "CLAW_TARGET_CREDENTIALS": str(home.target_credentials),
         "CLAW_ADMIN_URL": home.url("admin"),
         "CLAW_DEV_CERTS": str(home.admin_certificates),

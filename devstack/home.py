@@ -58,6 +58,8 @@ class Home:
         self.redis_password = self.credentials / "redis-password"
         self.service_account_key = self.credentials / "service-account.key"
         self.sign_in_secret = self.credentials / "sign-in-secret"
+        self.store_access_key = self.credentials / "store-access-key"
+        self.store_secret_key = self.credentials / "store-secret-key"
         self.stripe_key = self.credentials / "stripe-api-key"
         self.stripe_webhook_secret = self.credentials / "stripe-webhook-secret"
         self.system_kubeconfig = self.credentials / "system-kubeconfig"
@@ -96,6 +98,8 @@ class Home:
             self.oidc_client_secret: secrets.token_hex,
             self.oidc_key: new_rsa_key,
             self.sign_in_secret: secrets.token_hex,
+            self.store_access_key: lambda: secrets.token_hex(10),
+            self.store_secret_key: secrets.token_hex,
             self.stripe_key: lambda: f"sk_test_{secrets.token_hex()}",
             self.stripe_webhook_secret: lambda: f"whsec_{secrets.token_hex()}",
             self.catalog: lambda: catalog or _STAND_IN_CATALOG,

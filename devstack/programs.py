@@ -24,6 +24,7 @@ PINS = (
 )
 REAL_NODE_PINS = ("cni-plugins==1.3.0", "coredns==1.8.4", "kubernetes-helm==4.2.0")
 REDIS_PINS = ("redis-server==8.8.0",)
+STORE_PINS = ("seaweedfs==4.18",)
 NODEJS_PINS = ("nodejs==24.16.0",)
 
 

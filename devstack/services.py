@@ -1,6 +1,7 @@
 """Every service of the stack. A new one needs only an entry here."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from devstack import oidc
 from devstack.control_plane import APISERVER, CONTROLLER_MANAGER, ETCD, SCHEDULER
@@ -11,6 +12,7 @@ from devstack.postgres import POSTGRES
 from devstack.real import services as real
 from devstack.redis import REDIS
 from devstack.service import Service, answers, python_module
+from devstack.store import STORE
 from devstack.temporal import TEMPORAL
 
 
@@ -109,6 +111,7 @@ SERVICES = CLUSTER | {
         _stand_in("fleet-api", "devstack.fleet_api", optional=True),
         REDIS,
         BRIDGE,
+        STORE,
     )
 }
-WITH_REAL_NODE = SERVICES | {service.name: service for service in real.SERVICES}
+WITH_REAL_NODE = SERVICES | {service.name: service for service in (*real.SERVICES, replace(STORE, optional=False))}

@@ -16,6 +16,7 @@ from devstack.node.images import ImageFault, ImageRules
 from devstack.node.placeholders import PLACEHOLDERS
 from devstack.node.pods import Pods
 from devstack.node.registration import keep_reporting, report_ready
+from devstack.node.runs import RunRule, RunRules
 from devstack.node.volumes import EmptyDisks, Volumes
 from devstack.ports import HOST
 
@@ -29,8 +30,13 @@ def _control_routes(key: str, pods: Pods, rules: ImageRules, mirrors: Sequence[M
         await pods.set_fault(ImageFault.model_validate_json(await request.read()))
         return web.json_response([fault.model_dump(mode="json") for fault in rules.faults])
 
+    async def set_runs(request: web.Request) -> web.Response:
+        require_key(request, key)
+        await pods.set_runs(RunRule.model_validate_json(await request.read()))
+        return web.json_response({})
+
     app = web.Application()
-    app.add_routes([web.get("/readyz", readiness), web.put("/images", set_image)])
+    app.add_routes([web.get("/readyz", readiness), web.put("/images", set_image), web.put("/runs", set_runs)])
     return app
 
 
@@ -42,7 +48,7 @@ async def _run(home: Home) -> None:
         for item in PLACEHOLDERS:
             await api.apply(item)
         rules = ImageRules(home.data / "image-rules.json")
-        pods = Pods(api, rules)
+        pods = Pods(api, rules, RunRules(home.data / "run-rules.json"))
         mirrors = (pods.mirror, volumes.claims, volumes.volumes)
         for mirror in mirrors:
             tasks.create_task(mirror.run())

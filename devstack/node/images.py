@@ -15,6 +15,7 @@ from domain.errors import Refused
 Pod = dict[str, Any]
 # No rule applies to it, so that a rule for `*` breaks only the product's pods.
 PLACEHOLDER_IMAGE = "placeholder"
+RUN_KIND = "openclaw/run-kind"
 
 
 class Behaviour(StrEnum):
@@ -31,7 +32,22 @@ class Behaviour(StrEnum):
 _TIMED = frozenset({Behaviour.SLOW_PULL, Behaviour.SLOW_START, Behaviour.SLOW_STOP, Behaviour.DIES})
 
 
-class ImageFault(BaseModel):
+def is_run(pod: Pod) -> bool:
+    labels = pod["metadata"].get("labels", {})
+    return labels.get("app") == "openclaw-run" and RUN_KIND in labels
+
+
+class Rule(BaseModel):
+    @classmethod
+    def checked(cls, **fields: object) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise Refused(f"bad {problem['loc'][0]} {problem['input']!r}: {problem['msg']}") from error
+
+
+class ImageFault(Rule):
     image: str = Field(min_length=1)
     behaviour: Behaviour
     seconds: float | None = Field(default=None, ge=0, allow_inf_nan=False)
@@ -42,11 +58,7 @@ class ImageFault(BaseModel):
 
     @classmethod
     def checked(cls, **fields: object) -> Self:
-        try:
-            fault = cls.model_validate(fields)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise Refused(f"bad {problem['loc'][0]} {problem['input']!r}: {problem['msg']}") from error
+        fault = super().checked(**fields)
         if (fault.seconds is not None) != (fault.behaviour in _TIMED):
             raise Refused(f"{fault.behaviour} {'needs' if fault.seconds is None else 'takes no'} --seconds")
         if fault.behaviour is Behaviour.OK and fault.pods:
@@ -60,8 +72,16 @@ class ImageFault(BaseModel):
     def matches(self, pod: Pod) -> bool:
         if self.customer and pod["metadata"]["namespace"] != f"customer-{self.customer}":
             return False
-        images = {container["image"] for container in pod["spec"]["containers"]} - {PLACEHOLDER_IMAGE}
-        return any(fnmatchcase(image, self.image) for image in images)
+        containers = pod["spec"]["containers"]
+        if is_run(pod):
+            # A rule that breaks a customer's agent must leave its backups working.
+            if self.behaviour is not Behaviour.PULL_ERROR or self.image == "*":
+                return False
+            containers = [*pod["spec"]["initContainers"], *containers]
+        return any(self.covers(container["image"]) for container in containers)
+
+    def covers(self, image: str) -> bool:
+        return image != PLACEHOLDER_IMAGE and fnmatchcase(image, self.image)
 
     def replaces(self, other: Self) -> bool:
         if self.behaviour is Behaviour.OK:

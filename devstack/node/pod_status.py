@@ -74,7 +74,7 @@ def render_status(pod: Pod, stage: Stage, now: str) -> dict[str, Any]:
     return {
         "phase": "Pending" if stage in _NOT_CREATED else "Running",
         "startTime": pod["status"].get("startTime", now),
-        "conditions": _conditions(pod, stage is Stage.READY, now),
+        "conditions": conditions(pod, stage is Stage.READY, now),
         "containerStatuses": [
             _container(pod, container, earlier.get(container["name"], {}), stage, now)
             for container in pod["spec"]["containers"]
@@ -82,8 +82,8 @@ def render_status(pod: Pod, stage: Stage, now: str) -> dict[str, Any]:
     }
 
 
-def _conditions(pod: Pod, ready: bool, now: str) -> list[dict[str, Any]]:
-    conditions = {condition["type"]: condition for condition in pod["status"].get("conditions", [])}
+def conditions(pod: Pod, ready: bool, now: str) -> list[dict[str, Any]]:
+    known = {condition["type"]: condition for condition in pod["status"].get("conditions", [])}
     names = " ".join(container["name"] for container in pod["spec"]["containers"])
     unready = {"reason": "ContainersNotReady", "message": f"containers with unready status: [{names}]"}
     wanted = {
@@ -93,10 +93,10 @@ def _conditions(pod: Pod, ready: bool, now: str) -> list[dict[str, Any]]:
         "Ready": ready,
     }
     for kind, holds in wanted.items():
-        if conditions.get(kind, {}).get("status") != str(holds):
+        if known.get(kind, {}).get("status") != str(holds):
             condition = {"type": kind, "status": str(holds), "lastTransitionTime": now}
-            conditions[kind] = condition if holds else condition | unready
-    return list(conditions.values())
+            known[kind] = condition if holds else condition | unready
+    return list(known.values())
 
 
 def _container(pod: Pod, spec: dict[str, Any], earlier: dict[str, Any], stage: Stage, now: str) -> dict[str, Any]:

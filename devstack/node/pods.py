@@ -6,16 +6,21 @@ from datetime import datetime
 
 from adapters.kube.api import KubeApi
 from adapters.kube.mirror import Mirror
-from devstack.node.images import ImageFault, ImageRules, Pod
+from devstack.node import runs
+from devstack.node.images import ImageFault, ImageRules, Pod, is_run
 from devstack.node.pod_status import Stage, next_stage, render_status, reports, stage_of, timestamp
 from devstack.node.queue import WorkQueue
 from devstack.node.registration import NODE_NAME
 
+_ENDED = ("Succeeded", "Failed")
+_SIGTERM_EXIT = 143
+
 
 class Pods:
-    def __init__(self, api: KubeApi, rules: ImageRules) -> None:
+    def __init__(self, api: KubeApi, rules: ImageRules, run_rules: runs.RunRules) -> None:
         self._api = api
         self._rules = rules
+        self._run_rules = run_rules
         self._queue = WorkQueue(self._reconcile)
         self.mirror = Mirror(api, "/api/v1/pods", self._queue.add, _trim, fieldSelector=f"spec.nodeName={NODE_NAME}")
         # By namespace, when each pod began to start or to stop. The API keeps whole seconds only.
@@ -28,6 +33,11 @@ class Pods:
         namespaces = {p["metadata"]["namespace"] for p in self.mirror.all() if any(f.matches(p) for f in touched)}
         if namespaces:
             await asyncio.wait([self._queue.add(namespace) for namespace in namespaces])
+
+    async def set_runs(self, rule: runs.RunRule) -> None:
+        """Return once the pods that exist show the change."""
+        self._run_rules.set(rule)
+        await asyncio.wait([self._queue.add(rule.namespace)])
 
     async def _reconcile(self, namespace: str) -> float | None:
         pods = self.mirror.within(namespace)
@@ -42,25 +52,44 @@ class Pods:
         return min((wait for wait in waits if wait is not None), default=None)
 
     async def _run(self, pod: Pod, began: float) -> float | None:
-        if pod["status"]["phase"] in ("Succeeded", "Failed"):
+        if pod["status"]["phase"] in _ENDED:
             return None
         current, now = stage_of(pod), time.time()
         if current is Stage.NEW:
             self._rules.admit(pod)
         fault = self._rules.fault_for(pod, on_stop=False)
+        if is_run(pod):
+            return await self._run_to_end(pod, fault, began)
         stage, lasts = next_stage(current, fault, now - max(began, fault.since if fault else 0))
         if not reports(pod, stage):
-            status = render_status(pod, stage, timestamp(now))
-            # The uid keeps the patch off a later pod of the same name.
-            await self._api.patch(
-                f"{_path(pod)}/status", {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
-            )
-            # The watch may deliver this change only after the next run, which must not repeat it.
-            pod["status"] = status
+            await self._report(pod, render_status(pod, stage, timestamp(now)))
         return lasts
+
+    async def _run_to_end(self, pod: Pod, fault: ImageFault | None, began: float) -> float | None:
+        now = time.time()
+        if fault and pod["status"]["phase"] == "Pending":
+            if stage_of(pod) is Stage.NEW:
+                await self._report(pod, runs.unpulled(pod, fault, timestamp(now)))
+            return None
+        seconds, exit_code, message = self._run_rules.outcome(pod)
+        if (left := began + seconds - now) <= 0:
+            await self._report(pod, runs.ended(pod, exit_code, message, timestamp(now)))
+            return None
+        if not reports(pod, Stage.READY):
+            await self._report(pod, runs.running(pod, timestamp(now)))
+        return left
+
+    async def _report(self, pod: Pod, status: runs.Status) -> None:
+        # The uid keeps the patch off a later pod of the same name.
+        await self._api.patch(f"{_path(pod)}/status", {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status})
+        # The watch may deliver this change only after the next run, which must not repeat it.
+        pod["status"] = status
 
     async def _stop(self, pod: Pod, began: float) -> float | None:
         metadata = pod["metadata"]
+        if is_run(pod) and pod["status"]["phase"] not in _ENDED:
+            # The Job controller waits for a deleted pod to reach a last phase.
+            await self._report(pod, runs.ended(pod, _SIGTERM_EXIT, "", timestamp(time.time())))
         grace = metadata["deletionGracePeriodSeconds"]
         if grace == 0:
             return None
@@ -74,8 +103,11 @@ class Pods:
 
 
 def _trim(pod: Pod) -> Pod:
-    containers = [{"name": c["name"], "image": c["image"]} for c in pod["spec"]["containers"]]
-    return {"metadata": pod["metadata"], "spec": {"containers": containers}, "status": pod["status"]}
+    spec = {
+        key: [{"name": c["name"], "image": c["image"]} for c in pod["spec"].get(key, [])]
+        for key in ("initContainers", "containers")
+    }
+    return {"metadata": pod["metadata"], "spec": spec, "status": pod["status"]}
 
 
 def _path(pod: Pod) -> str:

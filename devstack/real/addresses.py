@@ -17,6 +17,7 @@ PLATFORM_PORTS = {
     "telegram": 8081,
     "stripe": 8082,
     "ops-chat": 8083,
+    "store": 8333,
     "smtp": 1025,
     "postgres": 5432,
     "temporal": 7233,

@@ -9,11 +9,21 @@ from devstack.home import Home
 from devstack.ports import HOST
 from devstack.programs import REAL_NODE_PINS, install_programs
 from devstack.real import sandbox
-from devstack.real.addresses import BRIDGE, DNS_ADDRESS, DNS_PORT, NODE_ADDRESS, POD_RANGE, SERVICE_RANGE, in_cluster
+from devstack.real.addresses import (
+    BRIDGE,
+    DNS_ADDRESS,
+    DNS_PORT,
+    NODE_ADDRESS,
+    PLATFORM_PORTS,
+    POD_RANGE,
+    SERVICE_RANGE,
+    in_cluster,
+)
 from devstack.real.host import execute
 from devstack.real.images import GATEWAY, PAUSE, Archive, node_images
 from devstack.real.relay import connect
 from devstack.service import Probe, Service, answers, flags, python_module
+from devstack.store import BUCKET
 from domain.errors import Refused
 
 # The API server dials a kubelet by its node's name, and this one leads to the relay.
@@ -21,6 +31,11 @@ NODE_NAME = "localhost"
 _SOCKET = "/run/node-containerd.sock"
 _KUBE_PROXY_PORT = 10256
 
+BACKUPS = {
+    "url": f"http://{in_cluster('store')}/{BUCKET}",
+    # A NetworkPolicy sees the address behind the Service.
+    "egress": [{"cidr": f"{NODE_ADDRESS}/32", "ports": [PLATFORM_PORTS["store"]]}],
+}
 CATALOG = f"""\
 default_release: openclaw
 releases:
@@ -30,6 +45,7 @@ releases:
 targets:
   default:
     telegram_url: http://{in_cluster("telegram")}
+    backups: {json.dumps(BACKUPS)}
 """
 
 

@@ -19,7 +19,7 @@ Name = Annotated[
     str,
     typer.Argument(
         metavar="NAME",
-        help="A service that `clawctl dev status` lists, or one of second-cluster, fleet-api, redis and bridge.",
+        help="A service that `clawctl dev status` lists, or one of second-cluster, fleet-api, redis, bridge and store.",
     ),
 ]
 
@@ -142,6 +142,23 @@ def image(
     rows = ((r.image, r.behaviour, r.seconds, r.customer, r.pods and r.pods - len(r.caught)) for r in rules)
     listing = table(("Image", "Behaviour", "Seconds", "Customer", "Pods left"), rows)
     emit(as_json, rules, listing if rules else "Every image behaves.")
+
+
+@app.command()
+def runs(
+    who: Who,
+    kind: Annotated[str | None, typer.Option(help="agent, backup, restore or mend. Default: any.")] = None,
+    seconds: Annotated[float, typer.Option(help="How long a run takes, from its start.")] = 0,
+    exit_code: Annotated[int, typer.Option(help="The code that it exits with.")] = 0,
+    report: Annotated[str, typer.Option(help="Its termination message.")] = '{"summary": "simulated"}',
+    directory: Directory = None,
+    as_json: Json = False,
+) -> None:
+    """Set how a customer's runs end on the simulated node, those under way too."""
+    stack = stack_in(directory)
+    customer = dev_stripe.customer_in(stack, who)
+    rule = run(stack.set_runs(customer, kind=kind, seconds=seconds, exit_code=exit_code, report=report))
+    emit(as_json, rule, f"Each {kind + ' ' if kind else ''}run of {who} exits with {exit_code} after {seconds:g}s.")
 
 
 @app.command()
