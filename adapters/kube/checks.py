@@ -17,13 +17,18 @@ PERMISSIONS = (
     ("", "pods", "", "list watch create deletecollection"),
     ("", "pods/resize", "", "patch"),
     ("", "pods/exec", "", "get create"),
+    ("", "pods/log", "", "get"),
+    ("", "configmaps", "", "create patch delete"),
     ("", "services", "", "get"),
     ("", "secrets", SECRET, "list create patch"),
+    ("", "secrets", "openclaw-backup", "create patch delete"),
     ("", "resourcequotas", QUOTA, "list create patch"),
     ("", "persistentvolumeclaims", VOLUME, "get list create patch"),
     ("apps", "deployments", "", "list watch"),
     ("apps", "deployments", GATEWAY, "get create patch delete"),
+    ("batch", "jobs", "", "get create delete"),
     ("networking.k8s.io", "networkpolicies", POLICY, "list create patch"),
+    ("networking.k8s.io", "networkpolicies", "backup-egress", "create patch"),
     ("storage.k8s.io", "storageclasses", "", "list"),
 )
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"

@@ -26,6 +26,9 @@ secrets:
   stripeWebhookSecrets: {name: "", key: stripe-webhook-secrets}
   smtpUrl: {name: "", key: smtp-url}
   opsWebhookUrl: {name: "", key: ops-webhook-url}
+  # For the store that a target's `backups` names. See docs/backups.md.
+  backupAccessKey: {name: "", key: backup-access-key}
+  backupSecretKey: {name: "", key: backup-secret-key}
   # Required with bridge.enabled.
   redisUrl: {name: "", key: redis-url}
   # Required with console.enabled.
@@ -86,8 +89,7 @@ worker:
   resources:
     requests: {cpu: 250m, memory: 384Mi}
     limits: {memory: 1Gi}
-  # Lets `clawctl logs` and `clawctl capacity` run in a worker's pod. Kubernetes cannot limit that to boxes: the worker
-  # could then read the log of any pod.
+  # Lets the worker list nodes, so that `clawctl capacity` can run in its pod.
   inspectCluster: false
 
 billing:

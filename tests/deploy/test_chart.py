@@ -85,6 +85,7 @@ def test_each_postgres_mode_is_wired_and_outlives_the_release(render, settings, 
         ("postgres.mode=external", "set secrets.databaseUrl.name"),
         ("secrets.databaseUrl.name=database", "only for postgres.mode=external"),
         ("bridge.enabled=true", "set secrets.redisUrl.name"),
+        ("secrets.backupAccessKey.name=store", "set secrets.backupSecretKey.name"),
         ("billing.ingress.enabled=true", "set billing.ingress.host"),
     ],
 )
@@ -121,6 +122,26 @@ def test_the_billing_worker_holds_only_what_it_needs(render):
 
 def test_the_role_grants_exactly_what_the_doctor_checks(render):
     assert grants(render(), "worker") == {(*what, verb) for *what, verbs in PERMISSIONS for verb in verbs.split()}
+
+
+def test_inspecting_the_cluster_adds_only_the_nodes(render):
+    added = grants(render("worker.inspectCluster=true"), "worker") - grants(render(), "worker")
+    assert added == {("", "nodes", "", "list")}
+
+
+def test_the_stores_key_is_optional_and_only_in_the_worker(render):
+    files = {"CLAW_BACKUP_ACCESS_KEY_FILE", "CLAW_BACKUP_SECRET_KEY_FILE"}
+    assert not files & set(environment(render(), "worker"))
+    objects = render("secrets.backupAccessKey.name=s3-key,secrets.backupSecretKey.name=s3-key", *WEB, *BRIDGE)
+    assert {file for file, secret in mounted_secrets(objects, "worker").items() if secret == "s3-key"} == files
+    assert [key for key, item in objects.items() if "s3-key" in str(item)] == [("Deployment", "claw-worker")]
+
+
+def test_the_catalog_takes_profiles_and_a_targets_backups(render):
+    objects = render("catalog.profiles.small.image=agent,catalog.targets.default.backups.url=https://s3.example.com/b")
+    catalog = yaml.safe_load(objects["ConfigMap", "claw-catalog"]["data"]["catalog.yaml"])
+    assert catalog["profiles"] == {"small": {"image": "agent"}}
+    assert catalog["targets"]["default"]["backups"] == {"url": "https://s3.example.com/b"}
 
 
 def test_settings_reach_the_worker_as_text(render):

@@ -12,23 +12,27 @@ import yaml
 from devstack.programs import REAL_NODE_PINS, install_programs
 from devstack.real.addresses import in_cluster
 from devstack.real.images import GATEWAY, SOURCE
+from devstack.real.services import BACKUPS
 from tests.world import run
 
 CHART = SOURCE / "helm/openclaw-provisioner"
 IMAGE = f"localhost/openclaw-provisioner:{yaml.safe_load((CHART / 'Chart.yaml').read_text())['appVersion']}"
 NAME, NAMESPACE = "claw", "openclaw"
 _SECRETS = ("databaseUrl", "encryptionKeys", "tokenProxyKey", "stripeApiKey", "stripeWebhookSecrets")
+_OPTIONAL_SECRETS = ("smtpUrl", "opsWebhookUrl", "oidcClientSecret", "backupAccessKey", "backupSecretKey")
+_TARGET = {"telegram_url": f"http://{in_cluster('telegram')}"}
 _VALUES = {
     "registry": "localhost",
-    "secrets": {name: {"name": "claw"} for name in (*_SECRETS, "smtpUrl", "opsWebhookUrl", "oidcClientSecret")},
+    "secrets": {name: {"name": "claw"} for name in (*_SECRETS, *_OPTIONAL_SECRETS)},
     "temporal": {"address": in_cluster("temporal")},
     "catalog": {
         "releases": {"too-small": {"image": GATEWAY}},
-        "targets": {"default": {"telegram_url": f"http://{in_cluster('telegram')}"}},
+        "targets": {"default": {**_TARGET, "backups": BACKUPS}, "no-store": _TARGET},
     },
     "extraEnv": {
         "CLAW_STRIPE_URL": f"http://{in_cluster('stripe')}",
         "CLAW_TELEGRAM_URL": f"http://{in_cluster('telegram')}",
+        "CLAW_BACKUP_ENDPOINT": f"http://{in_cluster('store')}",
         "CLAW_MAIL_FROM": "agents@example.com",
         "CLAW_WARM_SECONDS": "10",
     },
@@ -62,6 +66,8 @@ def _secret(stack):
         "token-proxy-key": stored("TOKEN_PROXY_KEY"),
         "stripe-api-key": stored("STRIPE_API_KEY"),
         "stripe-webhook-secrets": stored("STRIPE_WEBHOOK_SECRETS"),
+        "backup-access-key": stored("BACKUP_ACCESS_KEY"),
+        "backup-secret-key": stored("BACKUP_SECRET_KEY"),
         "smtp-url": f"smtp+insecure://{in_cluster('smtp')}",
         "ops-webhook-url": f"http://{in_cluster('ops-chat')}/webhook",
         "oidc-client-secret": "unused",

@@ -71,6 +71,9 @@ imagePullSecrets:
 {{- if $.Values.billing.enabled }}{{ $needed = concat $needed (list "stripeApiKey" "stripeWebhookSecrets") }}{{ end }}
 {{- if $.Values.bridge.enabled }}{{ $needed = append $needed "redisUrl" }}{{ end }}
 {{- if $.Values.console.enabled }}{{ $needed = append $needed "oidcClientSecret" }}{{ end }}
+{{- if or $given.backupAccessKey.name $given.backupSecretKey.name }}
+{{- $needed = concat $needed (list "backupAccessKey" "backupSecretKey") }}
+{{- end }}
 {{- if eq $.Values.postgres.mode "external" }}{{ $needed = append $needed "databaseUrl" }}{{ end }}
 {{- range $needed }}
 {{- $_ := required (printf "set secrets.%s.name" .) (get $given .).name }}
@@ -94,6 +97,8 @@ CLAW_TOKEN_PROXY_KEY_FILE: {{ toJson $given.tokenProxyKey }}
 CLAW_STRIPE_API_KEY_FILE: {{ toJson $given.stripeApiKey }}
 CLAW_SMTP_URL_FILE: {{ toJson $given.smtpUrl }}
 CLAW_OPS_WEBHOOK_URL_FILE: {{ toJson $given.opsWebhookUrl }}
+CLAW_BACKUP_ACCESS_KEY_FILE: {{ toJson $given.backupAccessKey }}
+CLAW_BACKUP_SECRET_KEY_FILE: {{ toJson $given.backupSecretKey }}
 {{- else if eq $component "billing" }}
 CLAW_STRIPE_WEBHOOK_SECRETS_FILE: {{ toJson $given.stripeWebhookSecrets }}
 {{- else if eq $component "bridge" }}

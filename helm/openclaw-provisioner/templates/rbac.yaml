@@ -33,6 +33,17 @@ rules:
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]
+  # For a run's output. Admission does not see reads, so this covers every pod.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, create, delete]
+  # A run's payload, whose name varies.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, patch, delete]
   - apiGroups: [""]
     resources: [services]
     verbs: [get]
@@ -52,6 +63,10 @@ rules:
     resourceNames: [openclaw-config]
     verbs: [list, create, patch]
   - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [openclaw-backup]
+    verbs: [create, patch, delete]
+  - apiGroups: [""]
     resources: [resourcequotas]
     resourceNames: [tier-limits]
     verbs: [list, create, patch]
@@ -63,13 +78,14 @@ rules:
     resources: [networkpolicies]
     resourceNames: [customer-isolation]
     verbs: [list, create, patch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    resourceNames: [backup-egress]
+    verbs: [create, patch]
   {{- if .Values.worker.inspectCluster }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list]
-  - apiGroups: [""]
-    resources: [pods/log]
-    verbs: [get]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
