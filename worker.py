@@ -13,9 +13,11 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 from tenacity import RetryCallState, retry, retry_if_exception_type, wait_exponential
 
+from activities.admission import Admission
 from activities.billing import Billing
 from activities.boost import Boost
 from activities.converge import Converge
+from activities.errands import Errands
 from activities.health import Health
 from activities.jobs import Jobs
 from activities.notices import Notices
@@ -23,6 +25,8 @@ from activities.outcomes import Outcomes
 from activities.recovery import Recovery
 from activities.reporting import Reporter
 from activities.rollouts import Rollouts
+from activities.rooms import Rooms
+from activities.runs import Runs
 from adapters import temporal
 from adapters.catalog_file import read_catalog
 from adapters.keyring import KeyRing
@@ -31,6 +35,7 @@ from adapters.mail import Mailer, Templates
 from adapters.postgres import catalogs
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
+from adapters.postgres.runs import unsync_all
 from adapters.probes import answers, serve_http
 from adapters.process import run_server
 from adapters.schedules import ensure_schedules, lacks_schedules
@@ -88,12 +93,17 @@ def _activities(
     keys.check()
     jobs = Jobs(to.database, settings.by_phase(), recovery, report)
     boost = Boost(to.database, to.targets, settings.start_cpu)
-    converge = Converge(to.database, keys, to.proxy, to.targets, boost, report)
+    errands = Errands(to.database, keys, to.targets, to.workflows, report)
+    runs = Runs(to.database, keys, to.targets, to.workflows, settings.schedule_seconds, report)
+    admission = Admission(to.database, keys, to.workflows, timedelta(settings.keep_runs_days), report)
+    converge = Converge(to.database, keys, to.proxy, to.targets, errands, boost, report)
     billing = Billing(to.database, to.stripe, to.workflows, settings, report)
     health = Health(to.database, to.targets, to.workflows, settings, report)
     return [
         *(jobs.take_turn, jobs.record_signals, converge.apply, converge.wait, boost.lower_cpu),
         Outcomes(to.database, timedelta(seconds=settings.warm_seconds), report).finish,
+        *(admission.trigger, admission.admit, admission.keep_up, runs.launch, runs.follow, runs.clean_up),
+        Rooms(to.database, to.targets).fit_room,
         Rollouts(to.database, to.targets, to.workflows, report).run_wave,
         *(billing.review_billing, billing.compare_with_stripe, health.sweep, health.resolve_incidents),
         _notices(to.database, settings, report).send_notices,
@@ -106,6 +116,9 @@ def _log_wait(attempt: RetryCallState) -> None:
 
 async def _furnish_temporal(to: _Adapters, settings: WorkerSettings) -> None:
     await temporal.require_search_attributes(to.workflows.client)
+    if await lacks_schedules(to.workflows.client):
+        async with to.database.connection() as db:
+            await unsync_all(db)
     await ensure_schedules(to.workflows.client, settings, billing=to.stripe.configured)
 
 

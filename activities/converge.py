@@ -1,15 +1,17 @@
 """The one path by which the cluster comes to agree with Postgres: render, apply, wait."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from uuid import UUID
 
 import structlog
 from temporalio import activity
 
 from activities.boost import Boost
+from activities.errands import Errands, Setting
 from activities.progress import reporting_progress
 from activities.reporting import Lengthy, Reporter
 from adapters.keyring import KeyRing
@@ -19,7 +21,7 @@ from adapters.postgres.database import Database
 from adapters.target import Target
 from adapters.targets import Targets
 from adapters.token_proxy import TokenProxy
-from domain.box import Box, Goal
+from domain.box import Box, Goal, Hold
 from domain.catalog import digest_of
 from domain.commands import Kind
 from domain.errors import Outage, Refused
@@ -41,6 +43,9 @@ class _Events:
     work: Work
 
     async def volume_lost(self) -> None:
+        if self.box.agenda.errands:
+            # A restore is about to fill the new one.
+            return
         async with self.database.transaction() as db:
             message = "the volume was gone, so the agent's data is lost and it has an empty one"
             await jobs.add_note(db, self.work.job_id, message)
@@ -54,18 +59,26 @@ class _Events:
 
 class Converge:
     def __init__(
-        self, database: Database, keys: KeyRing, proxy: TokenProxy, targets: Targets, boost: Boost, report: Reporter
+        self,
+        database: Database,
+        keys: KeyRing,
+        proxy: TokenProxy,
+        targets: Targets,
+        errands: Errands,
+        boost: Boost,
+        report: Reporter,
     ) -> None:
         self._database, self._keys, self._proxy, self._targets = database, keys, proxy, targets
-        self._boost, self._report = boost, report
+        self._errands, self._boost, self._report = errands, boost, report
         # Targets whose last apply hung.
         self._silent: set[str] = set()
 
     @activity.defn
     async def apply(self, work: Work) -> Applied:
-        async with reporting_progress(self._database, work):
+        async with reporting_progress(self._database, work) as report:
             try:
                 state = await self._load(work.customer_id)
+                state = await self._do_errands(state, work, report)
                 with self._sparing_local_slots(state):
                     target, expected = await self._apply_latest(state, work)
                 if expected is None:
@@ -92,6 +105,27 @@ class Converge:
             except Refused as error:
                 return _refusal(error, wait.phase)
 
+    async def _do_errands(self, state: State, work: Work, report: Callable[[str], object]) -> State:
+        while state.box.agenda.errands:
+            if activity.info().is_local:
+                raise Lengthy("stopping the agent")
+            if state.box.status.ended:
+                # The step that removes the box tries again, and the backup need not wait for the proxy.
+                with suppress(Outage):
+                    await self._revoke_strays(state)
+            await self._errands.do_next(Setting(state, work, report, partial(self._apply_stopped, state, work)))
+            state = await self._load(work.customer_id)
+        return state
+
+    async def _apply_stopped(self, state: State, work: Work) -> Expectation | None:
+        held = state.box.but(holds=frozenset({Hold.ADMIN}))
+        async with self._database.connection() as db:
+            (secrets,) = await tokens.read(db, self._keys, [held])
+        target = await self._targets.get(state.latest, state.target)
+        return await target.apply(
+            secrets.wanted(held, state.catalog), _Events(self._database, self._report, held, work)
+        )
+
     @contextmanager
     def _sparing_local_slots(self, state: State) -> Iterator[None]:
         """A local step holds one of the few slots that all targets share, so what will be slow fails it at once."""
@@ -112,6 +146,8 @@ class Converge:
     async def _apply_latest(self, state: State, work: Work) -> tuple[Target, Expectation | None]:
         """An attempt can outlive its workflow, so it makes sure that what it wrote is still wanted."""
         while True:
+            if state.box.agenda.errands:
+                raise Outage("the box has changed, and has errands to do first")
             applied, expected = state, None
             target = await self._targets.get(state.latest, state.target)
             if state.goal is Goal.GONE:

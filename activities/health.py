@@ -48,8 +48,7 @@ class _Findings:
             self.alerts[Cause.LOST_DATA][box.customer_id] = "the volume is deleted, and goes when the pod next stops"
         if found.missing:
             self.alerts[Cause.OBJECTS_MISSING][box.customer_id] = f"missing: {', '.join(sorted(found.missing))}"
-        # A fast start has raised the quota.
-        own = {name: seen for name, seen in found.guards.items() if not (box.boosted and name == QUOTA)}
+        own = {name: seen for name, seen in found.guards.items() if not (box.quota_raised and name == QUOTA)}
         if altered := [name for name, seen in own.items() if seen != guards[name]]:
             self.alerts[Cause.WEAKENED][box.customer_id] = f"somebody changed {' and '.join(sorted(altered))}"
         rescaled = found.replicas != int(box.should_run)

@@ -7,7 +7,7 @@ from temporalio import activity
 from activities.outcomes import end_job, save_and_tell
 from activities.recovery import Recovery
 from activities.reporting import Reporter
-from adapters.postgres import billing, boxes, entitlements, jobs, pauses, tokens
+from adapters.postgres import backups, billing, boxes, entitlements, jobs, pauses, runs, tokens
 from adapters.postgres.boxes import State
 from adapters.postgres.database import Connection, Database, all_or_refused
 from adapters.postgres.jobs import Ended, OpenJob
@@ -23,6 +23,7 @@ from domain.work import Inbox, Receipt, Turn, View, Work
 _STOP_PATIENCE = timedelta(seconds=2)
 # A retry has no job to fail, so a short deadline would only add to the history.
 _RETRY_SECONDS = 120
+_ROOM_RETRY = timedelta(seconds=30)
 
 
 class Jobs:
@@ -58,10 +59,12 @@ class Jobs:
         retries = (state.leaving or not state.box.settled) and (not paused or _held_by_admin(state))
         work = self._work(state, job) if job or retries else None
         due = state.boost_until if paused else _next_look(state, inbox.now)
+        if fit_room := state.wanted_room != state.box.room:
+            due = min(due or inbox.now + _ROOM_RETRY, inbox.now + _ROOM_RETRY)
         over = not work and not paused and state.box.status is BoxStatus.DESTROYED and due is None
         lower_cpu = state.boost_until is not None and state.boost_until <= max(inbox.now, datetime.now(UTC))
         view = _view(state.box, job).but(paused=paused)
-        return Turn(receipt=receipt, view=view, work=work, lower_cpu=lower_cpu, due=due, over=over)
+        return Turn(receipt=receipt, view=view, work=work, lower_cpu=lower_cpu, fit_room=fit_room, due=due, over=over)
 
     @activity.defn
     async def record_signals(self, inbox: Inbox) -> Receipt:
@@ -69,13 +72,15 @@ class Jobs:
         async with self._database.transaction() as db:
             receipt, state, job = await _record(db, inbox)
             if job is None:
-                return receipt
+                wants_room = state.wanted_room != state.box.room
+                return receipt.but(interruption="a run needs room" if wants_room else None)
             interruption = (await _superseder(db, job, state))[0] if job.begun else "a new command has arrived"
         return receipt.but(interruption=interruption)
 
     async def _begin(self, db: Connection, job: OpenJob, state: State) -> Ended | None:
         try:
-            box = lifecycle.decide(state.box, job.order, state.context())
+            box = lifecycle.decide(state.box, job.order, state.context(job.id))
+            await backups.require(db, box.customer_id, job.order.command.snapshot)
             async with all_or_refused(db):
                 await self._store(db, job.order, box, state)
         except Refused as error:
@@ -93,6 +98,10 @@ class Jobs:
         if kind is Kind.PROVISION and box.spec.bot:
             await tokens.claim_bot(db, box.customer_id, box.spec.bot.id)
         await boxes.save(db, box, state, box.spec.settings if kind in (Kind.PROVISION, Kind.UPDATE) else None)
+        if kind in (Kind.DESTROY, Kind.MOVE) and not state.box.status.ended:
+            await runs.cancel(db, [run.id for run in await runs.open_of(db, box.customer_id)])
+        if kind is Kind.DESTROY:
+            await runs.delete_schedules(db, [each.id for each in await runs.schedules_of(db, box.customer_id)])
         if order.adoption:
             await boxes.mark_adopted(db, box.id, box.adopted)
         await self._keep_billing_true(db, order, box, state)

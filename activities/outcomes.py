@@ -10,7 +10,9 @@ from adapters.postgres.boxes import State
 from adapters.postgres.database import Connection, Database
 from adapters.postgres.jobs import Ended, OpenJob
 from domain import lifecycle
+from domain.agenda import Agenda
 from domain.box import Box, Goal
+from domain.errands import turned_back
 from domain.notices import news_of
 from domain.work import Outcome, Work
 
@@ -59,21 +61,25 @@ class Outcomes:
         return True
 
     async def _fail(self, db: Connection, job: OpenJob | None, state: State, failure: str) -> Ended | None:
-        box = state.box
-        if job and job.failure is None and job.revision_before:
+        box, columns, first = state.box, None, job and job.failure is None
+        if job and first and job.revision_before:
             good = await boxes.revision(db, job.revision_before)
             if lifecycle.restorable(job.order.command.kind, box, good):
                 columns = lifecycle.restored_columns(state.stored, box.spec.settings, good.settings)
-                await boxes.save(db, box.but(spec=good), state, columns)
+                box = box.but(spec=good)
                 catalog = await catalogs.at(db, good.catalog or state.latest.version)
-                await entitlements.follow(db, box.but(spec=good), state.funding.plan, catalog)
-                await jobs.begin_undoing(db, job.id, failure)
-                return None
+                await entitlements.follow(db, box, state.funding.plan, catalog)
+        box = turned_back(box)
+        if job and first and box != state.box:
+            await boxes.save(db, box, state, columns)
+            await jobs.begin_undoing(db, job.id, failure)
+            return None
         await boxes.save(db, lifecycle.fail(box, failure), state)
         if job is None:
             return None
         if job.failure:
-            failure = f"{job.failure}; the last good state is back, but {failure}"
+            back = "is not back:" if box.agenda.errands else "is back, but"
+            failure = f"{job.failure}; the last good state {back} {failure}"
         return await end_job(db, job, state, f"{failure}; retries go on")
 
 
@@ -84,6 +90,9 @@ async def _succeed(db: Connection, job: OpenJob | None, state: State, work: Work
         if state.box.goal is not Goal.GONE or (gone and state.box.status.ended and state.box.id not in gone):
             # That was the previous box's namespace. The job goes on with its own.
             return None
+    if afterwards := state.box.agenda.afterwards:
+        await boxes.save(db, state.box.but(agenda=Agenda(errands=afterwards)), state)
+        return None
     await save_and_tell(db, lifecycle.settle(state.box), state)
     if job is None:
         await tokens.release_unused(db, work.customer_id)

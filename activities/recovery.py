@@ -7,8 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from adapters.postgres import boxes, jobs, outbox, pauses, recovery, rollouts, tokens
+from adapters.postgres import boxes, jobs, outbox, pauses, recovery, rollouts, runs, tokens
 from adapters.postgres.database import Database
+from adapters.schedules import delete_run_schedule, ensure_run_schedule
 from adapters.temporal import Workflows
 from adapters.token_proxy import TokenProxy
 from domain.errors import Outage, Refused
@@ -41,7 +42,7 @@ class Recovery:
     async def run(self, furnish_temporal: Callable[[], Awaitable[None]]) -> None:
         sweeps = (self.revive_workflows, self._deliver_commands, self._revoke_late_strays, self._start_rollouts)
         await asyncio.gather(
-            *(_repeat(sweep, _INTERVAL) for sweep in sweeps),
+            *(_repeat(sweep, _INTERVAL) for sweep in (*sweeps, self._start_runs, self._sync_schedules)),
             *(_repeat(sweep, _SHORT_INTERVAL) for sweep in (self._start_outboxes, self._end_pauses)),
             _repeat(furnish_temporal, _LONG_INTERVAL),
         )
@@ -50,6 +51,20 @@ class Recovery:
         async with self._database.connection() as db:
             customer_ids = await pauses.to_wake(db)
         await self._workflows.wake(customer_ids)
+
+    async def _start_runs(self) -> None:
+        async with self._database.connection() as db:
+            run_ids = await runs.all_open(db)
+        for run_id in run_ids:
+            await self._workflows.start_run(run_id)
+
+    async def _sync_schedules(self) -> None:
+        async with self._database.connection() as db:
+            pending = await runs.unsynced(db)
+        for schedule, deleted in pending:
+            await (delete_run_schedule if deleted else ensure_run_schedule)(self._workflows.client, schedule)
+            async with self._database.connection() as db:
+                await runs.mark_synced(db, schedule.id, deleted=deleted)
 
     async def _start_rollouts(self) -> None:
         async with self._database.connection() as db:
@@ -66,8 +81,8 @@ class Recovery:
 
     async def revive_workflows(self) -> None:
         began = datetime.now(UTC)
-        runs = [run async for run in self._workflows.ended_from_outside(self._since)]
-        for run in sorted(runs, key=lambda run: run.start_time):
+        ended = [run async for run in self._workflows.ended_from_outside(self._since)]
+        for run in sorted(ended, key=lambda run: run.start_time):
             async with self._database.connection() as db:
                 if await recovery.is_salvaged(db, run.run_id):
                     continue

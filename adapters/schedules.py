@@ -1,5 +1,6 @@
 """The Temporal Schedules, and the same workflows run by hand."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -11,6 +12,7 @@ from temporalio.client import (
     ScheduleActionStartWorkflow,
     ScheduleAlreadyRunningError,
     ScheduleIntervalSpec,
+    ScheduleOverlapPolicy,
     SchedulePolicy,
     ScheduleSpec,
     ScheduleUpdate,
@@ -20,22 +22,51 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from adapters.settings import WorkerSettings
 from adapters.temporal import reaching
-from domain.errors import Outage
+from domain import runs
+from domain.errors import Invalid, Outage, one_line
 from domain.fleet_work import Comparison, ComparisonReport, HealthReport
-from domain.names import COMPARISON_WORKFLOW, HEALTH_WORKFLOW, TASK_QUEUE
+from domain.names import COMPARISON_WORKFLOW, HEALTH_WORKFLOW, SCHEDULED_RUN_WORKFLOW, TASK_QUEUE, UPKEEP_WORKFLOW
 
-HEALTH, COMPARISON = "health-check", "billing-comparison"
+HEALTH, COMPARISON, UPKEEP = "health-check", "billing-comparison", "backup-upkeep"
+# After a longer outage, a scheduled run is skipped.
+_RUN_CATCH_UP = timedelta(minutes=10)
 # Temporal skips a run while the last one lasts, so a hung run must end before the next is due.
 _LONGEST_SHARE = 0.8
 _BY_HAND_TIMEOUT = {HEALTH: timedelta(minutes=4), COMPARISON: timedelta(hours=2)}
 
 
 async def ensure_schedules(client: Client, settings: WorkerSettings, *, billing: bool) -> None:
+    await _ensure(client, UPKEEP, UPKEEP_WORKFLOW, [], timedelta(seconds=settings.health_seconds))
     await _ensure(client, HEALTH, HEALTH_WORKFLOW, [], timedelta(seconds=settings.health_seconds))
     if billing:
         await _ensure(
             client, COMPARISON, COMPARISON_WORKFLOW, [Comparison()], timedelta(hours=settings.comparison_hours)
         )
+
+
+async def ensure_run_schedule(client: Client, of: runs.Schedule) -> None:
+    """Its prompt stays in Postgres, and so do its limits, which count runs by hand too."""
+    name = f"schedule-{of.id}"
+    action = ScheduleActionStartWorkflow(SCHEDULED_RUN_WORKFLOW, of.id, id=name, task_queue=TASK_QUEUE)
+    every = [ScheduleIntervalSpec(timedelta(seconds=of.every_seconds))] if of.every_seconds else []
+    spec = ScheduleSpec(intervals=every, cron_expressions=[of.cron] if of.cron else [])
+    policy = SchedulePolicy(overlap=ScheduleOverlapPolicy.ALLOW_ALL, catchup_window=_RUN_CATCH_UP)
+    with reaching(), suppress(ScheduleAlreadyRunningError):
+        try:
+            await client.create_schedule(name, Schedule(action, spec, policy), rpc_timeout=timedelta(seconds=5))
+        except RPCError as error:
+            if error.status is RPCStatusCode.INVALID_ARGUMENT:
+                raise Invalid(f"cron: {one_line(error.message)}") from None
+            raise
+
+
+async def delete_run_schedule(client: Client, of: runs.Schedule) -> None:
+    with reaching():
+        try:
+            await client.get_schedule_handle(f"schedule-{of.id}").delete()
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:
+                raise
 
 
 async def lacks_schedules(client: Client) -> bool:

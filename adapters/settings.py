@@ -135,6 +135,10 @@ class NoticeSettings(LinkSettings):
     ops_email: Email | None = None
 
 
+class BackupSettings(Settings):
+    backup_endpoint: AnyHttpUrl | None = None
+
+
 class TargetSettings(Settings):
     target_credentials: Path | None = None
 
@@ -181,6 +185,7 @@ class BridgeSettings(ServerSettings):
 
 class WorkerSettings(ServerSettings, Deadlines, BillingSettings, HealthSettings, NoticeSettings):
     catalog: Path | None = None
+    keep_runs_days: float = Field(30, ge=2)
     # Given in cores, and held in millicores.
     start_cpu: Annotated[int, BeforeValidator(millicores)] = Field(2, validate_default=True)
     warm_seconds: float = Field(30, ge=0, le=300)

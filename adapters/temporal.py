@@ -21,10 +21,12 @@ from domain.names import (
     CUSTOMER_WORKFLOW,
     OUTBOX_WORKFLOW,
     ROLLOUT_WORKFLOW,
+    RUN_WORKFLOW,
     SEARCH_ATTRIBUTES,
     SIGNALS_MEMO,
     TASK_QUEUE,
 )
+from domain.runs import RunRef
 from domain.work import Inbox
 
 _TIMEOUT = timedelta(seconds=5)
@@ -110,7 +112,10 @@ class Workflows:
     async def start_rollout(self, rollout_id: int) -> None:
         await self._ensure(ROLLOUT_WORKFLOW, f"rollout-{rollout_id}", Wave(rollout_id=rollout_id))
 
-    async def _ensure(self, workflow: str, workflow_id: str, argument: object) -> None:
+    async def start_run(self, run_id: UUID, *, nudge: bool = False) -> None:
+        await self._ensure(RUN_WORKFLOW, f"run-{run_id}", RunRef(run_id=run_id), WAKE if nudge else None)
+
+    async def _ensure(self, workflow: str, workflow_id: str, argument: object, signal: str | None = None) -> None:
         with reaching():
             await self.client.start_workflow(
                 workflow,
@@ -118,6 +123,7 @@ class Workflows:
                 id=workflow_id,
                 task_queue=TASK_QUEUE,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+                start_signal=signal,
                 rpc_timeout=_TIMEOUT,
             )
 

@@ -94,7 +94,7 @@ def copier(box: Box, release: Release, name: str) -> Object:
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
             "terminationGracePeriodSeconds": 1,
-            "securityContext": pod_security(release),
+            "securityContext": pod_security(release.user),
             "containers": [container],
             "volumes": [{"name": "state", "persistentVolumeClaim": {"claimName": VOLUME}}],
         },

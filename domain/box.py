@@ -4,6 +4,7 @@ import re
 from enum import StrEnum
 from uuid import UUID
 
+from domain.agenda import Agenda
 from domain.model import Model
 
 UUID_PATTERN = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -78,6 +79,18 @@ class Spec(Model):
     as_found: UUID | None = None
 
 
+class Room(Model):
+    """Quota for one run, in millicores and mebibytes."""
+
+    run_id: UUID
+    cpu: int
+    memory: int
+
+    @property
+    def cpu_request(self) -> int:
+        return min(self.cpu, 100)
+
+
 class Box(Model):
     id: UUID
     customer_id: UUID
@@ -95,6 +108,9 @@ class Box(Model):
     problem: str | None = None
     # The CPU limit of a fast start, while one lasts.
     boost_millicores: int | None = None
+    # What the quota has been raised by.
+    room: tuple[Room, ...] = ()
+    agenda: Agenda = Agenda()
     # The status that the customer last had an email about.
     told: BoxStatus | None = None
     # Changes with every write, so that news about an earlier state can be told apart.

@@ -85,6 +85,8 @@ def _private(url: str) -> str:
 Millicores = Annotated[int, BeforeValidator(_cpu), Field(gt=0), PlainSerializer(lambda value: f"{value}m")]
 Mebibytes = Annotated[int, BeforeValidator(_mebibytes), PlainSerializer(lambda value: f"{value}Mi")]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
+Image = Annotated[str, AfterValidator(_pinned)]
+Prose = Annotated[str, Field(max_length=100_000, pattern=r"^[^\x00]*$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Network = Annotated[
     IPv4Network | IPv6Network, BeforeValidator(lambda text: ip_network(str(text))), PlainSerializer(str)
@@ -131,7 +133,7 @@ class MemoryOverhead(Input):
 
 
 class Release(Input):
-    image: Annotated[str, AfterValidator(_pinned)]
+    image: Image
     probe: Probe = Probe()
     state_path: str = Field("/home/agent", pattern=r"^/.+")
     user: int = Field(1000, gt=0)
@@ -161,6 +163,37 @@ class Destination(Input):
         return next((n for n in _LINK_LOCAL if n.network_address in self.cidr), None)
 
 
+class Store(Input):
+    """An S3-compatible bucket, as a target's pods reach it."""
+
+    url: str = Field(pattern=r"^https?://[\w.-]+(:\d+)?(/[\w.-]+)+$", max_length=500)
+    region: Name = "us-east-1"
+    egress: tuple[Destination, ...] = Field(min_length=1)
+    # With restic and sqlite3. By default the box's own.
+    image: Image | None = None
+    keep_daily: int = Field(7, ge=1, le=366)
+    last_backup_minutes: float = Field(60, gt=0, le=24 * 60)
+
+
+class Limits(Input):
+    cpu: Millicores = Field("2", validate_default=True)
+    memory: Mebibytes = Field("2Gi", validate_default=True, gt=0)
+    seconds: int = Field(900, ge=1, le=24 * 3600)
+
+
+class Profile(Input):
+    """A harness for runs."""
+
+    # By default the box's own.
+    image: Image | None = None
+    command: tuple[Prose, ...] = Field(min_length=1, max_length=100)
+    instructions: Prose = ""
+    limits: Limits = Field(default_factory=Limits)
+    user: int = Field(1000, gt=0)
+    # Mounts the agent's volume, read-only.
+    reads_state: bool = False
+
+
 class Target(Input):
     """Where boxes live: a Kubernetes cluster, or the platform behind a fleet API."""
 
@@ -177,11 +210,14 @@ class Target(Input):
     telegram_url: str | None = None
     telegram_ranges: tuple[Network, ...] = tuple(ip_network(cidr) for cidr in TELEGRAM_RANGES)
     extra_egress: tuple[Destination, ...] = ()
+    backups: Store | None = None
 
     @model_validator(mode="after")
     def _has_a_key(self) -> Self:
         if self.fleet_api and not self.credentials:
             raise ValueError("a fleet API needs `credentials`, the name of the file with its key")
+        if self.fleet_api and self.backups:
+            raise ValueError("backups need Kubernetes")
         return self
 
     @property
@@ -196,6 +232,7 @@ class Catalog(Input):
     releases: dict[Name, Release] = Field(min_length=1)
     tiers: dict[Tier, TierLimits]
     targets: dict[Name, Target]
+    profiles: dict[Name, Profile]
 
     @model_validator(mode="before")
     @classmethod
@@ -213,7 +250,9 @@ class Catalog(Input):
             # Listing a first target of one's own must not move the default.
             implied = [_OWN_CLUSTER] if data.get("default_target", _OWN_CLUSTER) == _OWN_CLUSTER else []
             targets = {name: targets.get(name) or {} for name in (*implied, *targets)}
-        return data | {"tiers": tiers, "targets": targets}
+        if isinstance(profiles := data.get("profiles") or {}, dict):
+            profiles = {"openclaw": {"command": ["node", "/opt/entrypoint.mjs", "run"]}} | profiles
+        return data | {"tiers": tiers, "targets": targets, "profiles": profiles}
 
     @model_validator(mode="after")
     def _defaults_exist(self) -> Self:
@@ -232,6 +271,9 @@ class Catalog(Input):
 
     def release(self, name: str | None) -> Release:
         return _named("release", name, self.releases)
+
+    def profile(self, name: str) -> Profile:
+        return _named("profile", name, self.profiles)
 
     def target(self, name: str | None) -> Target:
         return _named("target", name or self.default_target, self.targets)
@@ -252,7 +294,7 @@ class Published(Catalog):
         lacks = {
             "release": spec.release != default and not self.is_newer(spec.release, than=default),
             "tier": own.tiers[spec.tier] != self.tiers[spec.tier],
-            "target": own.target(spec.target) != self.targets.get(spec.target or self.default_target),
+            "target": own.target(spec.target).but(backups=None) != self.target(spec.target).but(backups=None),
         }
         return tuple(part for part, lacking in lacks.items() if lacking)
 

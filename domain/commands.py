@@ -30,6 +30,8 @@ class Kind(StrEnum):
     ROTATE_TOKEN = "rotate_token"
     UPGRADE = "upgrade"
     REPAIR = "repair"
+    RESTORE = "restore"
+    MOVE = "move"
     # No signal can ask for these two.
     HEALTH_CHECK = "health_check"
     ADOPT = "adopt"
@@ -51,6 +53,7 @@ def _plain(value: str) -> str:
     return value
 
 
+SnapshotName = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]
 CommandId = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_plain)]
 
 
@@ -65,6 +68,17 @@ class _Provision(Payload):
 
 class _Upgrade(Payload):
     release: Name | None = None
+    # The data to go back to with the release.
+    snapshot: SnapshotName | None = None
+    skip_snapshot: bool | None = None
+
+
+class _Restore(Payload):
+    snapshot: SnapshotName
+
+
+class _Move(Payload):
+    target: Name
 
 
 class _Resize(Payload):
@@ -86,6 +100,8 @@ _PAYLOADS: dict[str, type[Payload]] = {
     Kind.ROTATE_TOKEN: Payload,
     Kind.UPGRADE: _Upgrade,
     Kind.REPAIR: Payload,
+    Kind.RESTORE: _Restore,
+    Kind.MOVE: _Move,
 }
 SIGNALS = tuple(str(name) for name in _PAYLOADS)
 
@@ -97,6 +113,8 @@ class Command(Model):
     hold: Hold | None = None
     target: str | None = None
     release: str | None = None
+    snapshot: str | None = None
+    skip_snapshot: bool | None = None
     # Why the signal could not be read. Such a command still gets its job row.
     invalid: str | None = None
 

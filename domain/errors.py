@@ -1,7 +1,9 @@
 """The two kinds of failure. Their messages are shown to people and stored, so they never hold a secret."""
 
 import re
+from collections.abc import Iterable
 
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 # Telegram bot tokens, Stripe keys, signed links, bearer credentials and passwords in URLs.
 _SECRETS = re.compile(
     r"\beyJ[\w-]+\.[\w-]+\.[\w-]+|"
@@ -34,3 +36,12 @@ def one_line(text: str, limit: int = 300) -> str:
     printable = "".join(c if c.isprintable() else " " for c in redact(text[: limit * 4]))
     line = " ".join(printable.split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def masked(line: str, secrets: Iterable[str]) -> str:
+    """A line of a pod's log, with no token and nothing that a terminal would act on."""
+    # Colours go first: one in the middle of a token would hide it from the search.
+    line = "".join(c for c in _COLOURS.sub("", line) if c.isprintable() or c == "\t")
+    for secret in secrets:
+        line = line.replace(secret, "[redacted]").replace(secret.rpartition(":")[2], "[redacted]")
+    return redact(line)

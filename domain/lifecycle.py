@@ -1,8 +1,11 @@
 """Every change of a box's state, as pure functions."""
 
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from domain import errands
+from domain.agenda import Agenda
 from domain.box import AgentSettings, Bot, Box, BoxStatus, Goal, Hold, Spec
 from domain.catalog import Published
 from domain.commands import Command, Kind
@@ -11,7 +14,7 @@ from domain.inputs import SettingsChange
 from domain.model import Model
 
 # These also bring a box to the latest catalog, since they can be undone.
-_RESTORED_ON_FAILURE = (Kind.UPDATE, Kind.RESIZE, Kind.UPGRADE, Kind.REPAIR)
+_RESTORED_ON_FAILURE = (Kind.UPDATE, Kind.RESIZE, Kind.UPGRADE, Kind.REPAIR, Kind.MOVE)
 
 
 class Verdict(Model):
@@ -58,6 +61,8 @@ class Context(Model):
     stored: AgentSettings
     catalog: Published
     new_box_id: UUID
+    job_id: UUID
+    now: datetime
 
 
 def decide(box: Box, order: Order, context: Context) -> Box:
@@ -78,6 +83,7 @@ def decide(box: Box, order: Order, context: Context) -> Box:
     if order.verdict:
         return _judged(box, order.verdict)
     if command.kind is Kind.DESTROY and box.status is not BoxStatus.DESTROYED:
+        box = errands.before_the_end(box, context.catalog, context.job_id, context.now)
         return box.but(status=BoxStatus.DESTROYING, settled=False, proxy_token_id=None)
     if command.kind is Kind.UPDATE and box.status is BoxStatus.PENDING:
         return box.but(spec=_updated(box.spec, order, context))
@@ -87,7 +93,12 @@ def decide(box: Box, order: Order, context: Context) -> Box:
     if not box.status.provisioned:
         raise Refused(f"cannot {command.kind.replace('_', ' ')}: the box is {box.status}; provision it first")
     changed = _change(box, order, context)
-    return changed.but(spec=_pinned(box, changed, order, context), settled=False, status=_status_meanwhile(changed))
+    return changed.but(
+        spec=_pinned(box, changed, order, context),
+        agenda=errands.agenda_for(box, changed, command, context.catalog, context.job_id),
+        settled=False,
+        status=_status_meanwhile(changed),
+    )
 
 
 def _adopted(box: Box, adoption: Adoption) -> Box:
@@ -177,6 +188,10 @@ def _change(box: Box, order: Order, context: Context) -> Box:
             if not order.command.release and context.catalog.is_newer(box.spec.release, than=release):
                 raise Refused(f"its release {box.spec.release} is newer than the default; to go back, name the release")
             return box.but(spec=box.spec.but(release=release))
+        case Kind.RESTORE:
+            return box
+        case Kind.MOVE:
+            return box.but(spec=box.spec.but(target=order.command.target))
         case Kind.REPAIR:
             return box.but(spec=box.spec.but(restarts=box.spec.restarts + order.restart))
     raise Refused(f"{order.command.kind} is not a command")
@@ -201,7 +216,7 @@ def _status_meanwhile(box: Box) -> BoxStatus:
 
 def settle(box: Box) -> Box:
     """The cluster agrees with the box."""
-    box = box.but(settled=True, problem=None)
+    box = box.but(settled=True, problem=None, agenda=Agenda())
     if box.goal is Goal.RUNNING:
         return box.but(status=BoxStatus.ACTIVE, has_run=True)
     if box.goal is Goal.STOPPED:

@@ -1,12 +1,13 @@
 """A box's Kubernetes objects, rendered whole."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import SecretStr
 
-from domain.box import Box, Goal, Spec, namespace_of
+from domain.box import Box, Goal, Room, Spec, namespace_of
 from domain.catalog import Catalog, Release, Target, TierLimits, digest_of, millicores
 from domain.network import network_policy_spec
 
@@ -84,15 +85,29 @@ def render(box: Box, credentials: Credentials, catalog: Catalog) -> Manifests:
 
 
 def render_quota(box: Box, catalog: Catalog) -> Object:
-    return _object(box, "v1", "ResourceQuota", QUOTA, spec=quota_spec(box.spec, catalog, box.boost_millicores or 0))
+    return _object(
+        box, "v1", "ResourceQuota", QUOTA, spec=quota_spec(box.spec, catalog, box.boost_millicores or 0, box.room)
+    )
 
 
-def quota_spec(spec: Spec, catalog: Catalog, boost_millicores: int = 0) -> Object:
+def quota_spec(spec: Spec, catalog: Catalog, boost_millicores: int = 0, room: Sequence[Room] = ()) -> Object:
     tier, release = sizing(spec, catalog)
-    resources = resources_of(tier.but(cpu_limit=max(tier.cpu_limit, boost_millicores)), release)
+    memory = sum(each.memory for each in room)
+    tier = tier.but(
+        cpu_request=tier.cpu_request + sum(each.cpu_request for each in room),
+        cpu_limit=max(tier.cpu_limit, boost_millicores) + sum(each.cpu for each in room),
+        memory_request=tier.memory_request + memory,
+        memory_limit=tier.memory_limit + memory,
+    )
+    resources = resources_of(tier, release)
     hard = {f"{kind}.{name}": value for kind, values in resources.items() for name, value in values.items()}
-    # One pod at most: two would fight over the Telegram bot.
-    return {"hard": hard | {"pods": "1"}}
+    # One agent at most: two would fight over the Telegram bot.
+    return {"hard": hard | {"pods": str(1 + len(room))}}
+
+
+def room_resources(room: Room) -> Object:
+    memory = {"memory": f"{room.memory}Mi"}
+    return {"requests": {"cpu": f"{room.cpu_request}m"} | memory, "limits": {"cpu": f"{room.cpu}m"} | memory}
 
 
 def cpu_limit(pod: Object) -> int:
@@ -202,7 +217,7 @@ def _pod_spec(release: Release, target: Target, resources: Object) -> Object:
         "enableServiceLinks": False,
         # The agent finishes the replies that it has begun, and exits at once if there are none.
         "terminationGracePeriodSeconds": 60,
-        "securityContext": pod_security(release),
+        "securityContext": pod_security(release.user),
         "containers": [container],
         "volumes": [
             {"name": "state", "persistentVolumeClaim": {"claimName": VOLUME}},
@@ -211,12 +226,12 @@ def _pod_spec(release: Release, target: Target, resources: Object) -> Object:
     }
 
 
-def pod_security(release: Release) -> Object:
+def pod_security(user: int) -> Object:
     return {
         "runAsNonRoot": True,
-        "runAsUser": release.user,
-        "runAsGroup": release.user,
-        "fsGroup": release.user,
+        "runAsUser": user,
+        "runAsGroup": user,
+        "fsGroup": user,
         "fsGroupChangePolicy": "OnRootMismatch",
         "seccompProfile": {"type": "RuntimeDefault"},
     }

@@ -5,6 +5,9 @@ HEALTH_WORKFLOW = "HealthWorkflow"
 COMPARISON_WORKFLOW = "BillingComparisonWorkflow"
 OUTBOX_WORKFLOW = "OutboxWorkflow"
 ROLLOUT_WORKFLOW = "RolloutWorkflow"
+RUN_WORKFLOW = "RunWorkflow"
+SCHEDULED_RUN_WORKFLOW = "ScheduledRunWorkflow"
+UPKEEP_WORKFLOW = "UpkeepWorkflow"
 TASK_QUEUE = "provisioning"
 SEARCH_ATTRIBUTES = ("BoxStatus", "Tier")
 # How many signals the earlier runs of a chain received.

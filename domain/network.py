@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from ipaddress import ip_network
 from typing import Any
 
-from domain.catalog import Destination, Pods, Target
+from domain.catalog import Destination, Pods, Store, Target
 
 _Rule = dict[str, Any]
 
@@ -21,6 +21,12 @@ def network_policy_spec(target: Target) -> dict[str, Any]:
     # To Kubernetes, a rule with no peers means every peer.
     egress = [rule for rule in rules if rule["to"]]
     return {"podSelector": {}, "policyTypes": ["Ingress", "Egress"], "egress": egress}
+
+
+def store_policy_spec(store: Store, labels: dict[str, str]) -> dict[str, Any]:
+    """Policies add up, so this one only has to open the store to the pods with the labels."""
+    egress = [_rule([_block(each)], each.ports, each.protocol) for each in store.egress]
+    return {"podSelector": {"matchLabels": labels}, "policyTypes": ["Egress"], "egress": egress}
 
 
 def _rule(peers: list[_Rule], ports: Iterable[int], *protocols: str) -> _Rule:

@@ -48,6 +48,8 @@ class Cause(StrEnum):
     MAIL = "mail not sent"
     WEAKENED = "isolation weakened"
     ROLLOUT_HALTED = "rollout halted"
+    BACKUP = "backup failed"
+    NEEDS_HUMAN = "run needs a human"
     UNREADABLE_JOB = "unreadable job"
 
 

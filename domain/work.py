@@ -77,6 +77,8 @@ class Turn(Model):
     work: Work | None = None
     # Whether a fast start has run its time.
     lower_cpu: bool = False
+    # Whether a run wants room in the quota, or has given it back.
+    fit_room: bool = False
     # When to look again without a signal.
     due: datetime | None = None
     # Nothing is left of the customer's boxes.

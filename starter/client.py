@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 from pydantic import SecretStr
 
 from adapters.keyring import KeyRing
-from adapters.postgres import boxes, customers, health, incidents, jobs, tokens
+from adapters.postgres import backups, boxes, customers, health, incidents, jobs, tokens
 from adapters.postgres.customers import Filter, Job, Status
 from adapters.postgres.database import Database
 from adapters.postgres.incidents import Incident
@@ -134,6 +134,7 @@ class Fleet:
             if not await jobs.any_open(db, customer_id):
                 state = await boxes.load(db, customer_id)
                 lifecycle.decide(state.box, order, state.context())
+                await backups.require(db, customer_id, order.command.snapshot)
             job_id = await jobs.add(db, customer_id, order, self.actor, arrived=False)
             assert job_id, "the id was free, and the customer is locked"
             return Accepted(job_id)

@@ -1,7 +1,6 @@
 """What people read straight from the cluster."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator
 from uuid import UUID
 
@@ -10,13 +9,12 @@ from adapters.postgres import boxes, catalogs, tokens
 from adapters.targets import Targets
 from domain.box import namespace_of
 from domain.capacity import Room, rooms
-from domain.errors import Refused, redact
+from domain.errors import Refused, masked
 from domain.manifests import GATEWAY, Object
 from domain.readiness import has_ended, observe_pod
 from starter.client import Fleet
 
 _FOLLOW_SECONDS = 24 * 3600
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 async def capacity(fleet: Fleet, targets: Targets, target: str | None) -> list[Room]:
@@ -65,11 +63,3 @@ def _container_id(pod: Object, previous: bool) -> str | None:
     crashed = status.get("lastState", {}).get("terminated", {}).get("containerID")
     current = None if previous or "waiting" in status.get("state", {}) else status.get("containerID")
     return str(found) if (found := current or crashed) else None
-
-
-def masked(line: str, secrets: list[str]) -> str:
-    # Colours go first: one in the middle of a token would hide it from the search.
-    line = "".join(c for c in _COLOURS.sub("", line) if c.isprintable() or c == "\t")
-    for secret in secrets:
-        line = line.replace(secret, "[redacted]").replace(secret.rpartition(":")[2], "[redacted]")
-    return redact(line)

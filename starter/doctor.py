@@ -10,7 +10,7 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
-from adapters import telegram, temporal
+from adapters import store, telegram, temporal
 from adapters.catalog_file import read_catalog
 from adapters.keyring import KeyRing
 from adapters.mail import Mailer, Templates
@@ -29,7 +29,7 @@ from adapters.stripe import Stripe
 from adapters.target import Check
 from adapters.targets import Targets
 from adapters.token_proxy import TokenProxy
-from domain.catalog import Published
+from domain.catalog import Published, Store
 from domain.errors import Outage, Refused, redact
 from domain.names import TASK_QUEUE
 
@@ -134,6 +134,13 @@ async def _alerts() -> str:
     raise Refused("they reach nobody; set CLAW_OPS_WEBHOOK_URL, or CLAW_OPS_EMAIL with CLAW_SMTP_URL")
 
 
+async def _store(settings: Store | None) -> str:
+    if settings is None:
+        return "no store, so a lost volume is lost for good"
+    await store.check(settings.url, settings.region)
+    return "the store takes the key"
+
+
 async def _catalog_and_targets() -> list[Check]:
     found: list[Published] = []
 
@@ -144,7 +151,8 @@ async def _catalog_and_targets() -> list[Check]:
 
     async def target(name: str) -> list[Check]:
         async with Targets.open() as targets:
-            return await (await targets.get(found[0], name)).check(found[0].target(name))
+            checks = await (await targets.get(found[0], name)).check(found[0].target(name))
+        return [*checks, *await _checked("backups", partial(_store, found[0].target(name).backups))]
 
     first = await _checked("catalog", catalog)
     names = [name for latest in found for name in latest.targets]

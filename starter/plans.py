@@ -43,10 +43,11 @@ class Repaired:
     workflows_started: int = 0
 
 
-def _box_plan(wanted: Wanted, changes: list[Change], *, boosted: bool) -> BoxPlan:
+def _box_plan(wanted: Wanted, changes: list[Change], *, boosted: bool, running: bool = False) -> BoxPlan:
     box = wanted.box
-    # A fast start ends by itself.
-    changes = [change for change in changes if not (boosted and change.field == "spec.hard.limits.cpu")]
+    # What a fast start or a run adds to the quota ends by itself.
+    passing = "spec.hard." if running else "spec.hard.limits.cpu" if boosted else None
+    changes = [change for change in changes if not (passing and change.field.startswith(passing))]
     converts = bool(box.adopted) and (not wanted.as_found or any(c.kind not in GUARDS for c in changes))
     return BoxPlan(
         customer_id=box.customer_id,
@@ -88,7 +89,8 @@ async def plan(fleet: Fleet, targets: Targets, customer_id: UUID | None = None) 
                 result.in_mid_job.append(box.customer_id)
                 continue
             boosted = bool(box.boost_millicores or after.boost_millicores)
-            if (found := _box_plan(each, drift.changes[box.customer_id], boosted=boosted)).changes:
+            running = bool(box.room or after.room or (box.customer_id in now and now[box.customer_id].wanted_room))
+            if (found := _box_plan(each, drift.changes[box.customer_id], boosted=boosted, running=running)).changes:
                 result.boxes.append(found)
             if box.customer_id not in drift.present:
                 result.boxes_without_a_namespace.append(box.customer_id)
@@ -104,7 +106,11 @@ async def plan(fleet: Fleet, targets: Targets, customer_id: UUID | None = None) 
 def _belongs_at(state: State, latest: Published, name: str) -> bool:
     if not (state.leaving or state.box.status.provisioned):
         return False
-    return not state.box.managed or latest.target(state.target).address == latest.target(name).address
+    return (
+        not state.box.managed
+        or not state.box.agenda.empty
+        or latest.target(state.target).address == latest.target(name).address
+    )
 
 
 async def dry_run(fleet: Fleet, targets: Targets, customer_id: UUID, command: Command, update: Update) -> DryRun:

@@ -10,8 +10,9 @@ from pathlib import Path
 from adapters.kube.api import KubeApi
 from devstack.stack import Stack
 from domain.rollouts import Policy
+from domain.runs import NewSchedule
 from starter.client import Fleet
-from tests.world import World
+from tests.world import World, eventually
 
 
 async def lifecycle(world):
@@ -74,10 +75,50 @@ async def rollout(world):
     return handle
 
 
+async def run(world):
+    customer = await world.active_customer()
+    new = NewSchedule(name="recorded", every_seconds=86400, overlap="Queue")
+    schedule = await world.runs.add_schedule(customer.id, new)
+    await customer.runs_behave(seconds=2)
+    await world.runs.start(customer.id, schedule)
+    await world.temporal.get_schedule_handle(f"schedule-{schedule.id}").trigger()
+    await eventually(customer.run_states, ["Succeeded"] * 2)
+    return world.temporal.get_workflow_handle(f"run-{(await customer.runs())[-1].id}")
+
+
+async def scheduled_run(world):
+    return await latest(world, "ScheduledRunWorkflow")
+
+
+async def upkeep(world):
+    await world.temporal.get_schedule_handle("backup-upkeep").trigger()
+    return await latest(world, "UpkeepWorkflow")
+
+
+async def data(world):
+    customer = await world.active_customer(await world.target_with_a_store())
+    backup = await world.runs.wait((await world.runs.back_up(customer.id)).id)
+    await customer.do("restore", snapshot=backup.recipe.snapshot)
+    await customer.do("destroy")
+    return customer.workflow
+
+
 async def main(label):
     async with Fleet.open("test") as fleet, KubeApi.connect() as api:
         world = World(Stack(Path(os.environ["CLAW_DEV_DIR"])), fleet, api, (await fleet.workflows()).client)
-        for scenario in (lifecycle, failures, billing, health, comparison, outbox, rollout):
+        for scenario in (
+            lifecycle,
+            failures,
+            billing,
+            health,
+            comparison,
+            outbox,
+            rollout,
+            run,
+            scheduled_run,
+            upkeep,
+            data,
+        ):
             handle = await scenario(world)
             await asyncio.sleep(1)
             document = {"workflow_id": handle.id, "history": (await handle.fetch_history()).to_json_dict()}

@@ -32,8 +32,10 @@ async def test_commands(customer, tmp_path):
     assert [job.status for job in await customer.ended_jobs(9)] == ["complete"] * 9
 
 
-@pytest.mark.parametrize(("page", "said"), [("api", "api:local"), ("setup", "/setup/"), ("console", "workflow_url")])
-async def test_the_servers(customer, tmp_path, page, said):
+@pytest.mark.parametrize(
+    ("page", "said"), [("api", "api:local"), ("setup", "/setup/"), ("console", "workflow_url"), ("runs", "Succeeded")]
+)
+async def test_pages_about_one_customer(customer, tmp_path, page, said):
     assert said in await follow(f"docs/{page}.md", customer, tmp_path)
 
 

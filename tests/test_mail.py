@@ -44,7 +44,7 @@ async def test_ops_are_told_by_email_where_there_is_no_webhook(world):
         migrate(SecretStr(url))
         async with database.connection() as db:
             await outbox.tell_ops(db, "Incident 1 opened: quota\ndetail")
-        notices = Notices(database, None, mailer, None, address, None)
+        notices = Notices(database, None, None, mailer, None, address, None)
         assert [await ActivityEnvironment().run(notices.send_notices, Channel.OPS) for _ in range(2)] == [1, 0]
     assert [message.subject for message in await world.stack.mail(to=address)] == ["Incident 1 opened: quota"]
 
@@ -67,7 +67,7 @@ async def test_a_full_or_unknown_mailbox_holds_up_only_its_own_mail(world):
             full, gone, well = [await db.fetchval(add, f"{name}@example.com") for name in ("full", "gone", "well")]
             for customer_id, topic in ((full, "live"), (gone, "live"), (full, "suspended"), (well, "live")):
                 await outbox.tell_customer(db, customer_id, LIVE.but(topic=Topic(topic)))
-            notices = Notices(database, Templates(NoticeSettings()), server, None, None, Reporter(Metrics()))
+            notices = Notices(database, Templates(NoticeSettings()), None, server, None, None, Reporter(Metrics()))
             with pytest.raises(Deferred):
                 await ActivityEnvironment().run(notices.send_notices, Channel.MAIL)
             await ActivityEnvironment().run(notices.send_notices, Channel.MAIL)

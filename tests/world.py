@@ -27,6 +27,7 @@ from domain.inputs import NewCustomer, Update
 from starter import plans
 from starter.changes import Changes
 from starter.client import Fleet
+from starter.runs import Runs
 
 CLAWCTL = Path(sys.executable).with_name("clawctl")
 CPU_LIMITS = {"starter": "500m", "pro": "1", "team": "2"}
@@ -113,6 +114,14 @@ class World:
     @property
     def changes(self):
         return Changes(self.fleet)
+
+    @property
+    def runs(self):
+        return Runs(self.fleet)
+
+    async def target_with_a_store(self, credentials=None, **store):
+        backups = {"url": "https://store.example.com/backups", "egress": [{"cidr": "203.0.113.7/32"}]} | store
+        return await self.target(credentials=credentials, backups=backups)
 
     async def put_in_catalog(self, section, entry, name=None):
         """Under a name of its own, which keeps tests that run at once apart."""
@@ -218,7 +227,11 @@ class Customer:
         await eventually(reported)
 
     def path(self, path=""):
-        group = {"deployments": "/apis/apps/v1", "networkpolicies": "/apis/networking.k8s.io/v1"}
+        group = {
+            "deployments": "/apis/apps/v1",
+            "networkpolicies": "/apis/networking.k8s.io/v1",
+            "jobs": "/apis/batch/v1",
+        }
         root = group.get(path.partition("/")[0], "/api/v1")
         return f"{root}/namespaces/{self.namespace}/{path}".rstrip("/")
 
@@ -253,6 +266,24 @@ class Customer:
 
     async def subjects(self):
         return [message.subject for message in await self.world.stack.mail(to=self.email)]
+
+    async def runs_behave(self, **rule):
+        await self.world.stack.set_runs(self.id, **rule)
+
+    async def runs(self):
+        """Oldest first."""
+        return (await self.world.runs.latest(self.id, 1000))[::-1]
+
+    async def run_states(self):
+        return [run.state for run in await self.runs()]
+
+    async def job_of(self, run):
+        return await eventually(lambda: self.get(f"jobs/run-{run.id}"))
+
+    async def jobs_created(self):
+        """By the API server's audit log."""
+        writes = await self.world.stack.cluster_writes()
+        return sum(each["verb"] == "create" and each["requestURI"].endswith(self.path("jobs")) for each in writes)
 
     async def mailed_links(self):
         mail = await self.world.stack.mail(to=self.email)

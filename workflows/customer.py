@@ -16,6 +16,7 @@ with workflow.unsafe.imports_passed_through():
     from activities.converge import Converge
     from activities.jobs import Jobs
     from activities.outcomes import Outcomes
+    from activities.rooms import Rooms
     from domain.box import Goal
     from domain.commands import SIGNALS, Command, read_signal
     from domain.errors import Refused
@@ -70,6 +71,8 @@ class CustomerWorkflow:
                 continue
             if turns > _MAX_TURNS or _history_is_long():
                 workflow.continue_as_new(memo={**workflow.memo(), SIGNALS_MEMO: self._signals_before})
+            if turn.fit_room and await run_short(Rooms.fit_room, self._moment(), "fit the quota to the runs"):
+                continue
             if turn.lower_cpu:
                 await run_short(Boost.lower_cpu, self._moment(), "end the fast start")
             elif turn.receipt.review:

@@ -4,8 +4,18 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from workflows.customer import CustomerWorkflow
 from workflows.fleet import BillingComparisonWorkflow, HealthWorkflow, OutboxWorkflow, RolloutWorkflow
+from workflows.runs import RunWorkflow, ScheduledRunWorkflow, UpkeepWorkflow
 
-WORKFLOWS = (CustomerWorkflow, HealthWorkflow, BillingComparisonWorkflow, OutboxWorkflow, RolloutWorkflow)
+WORKFLOWS = (
+    CustomerWorkflow,
+    HealthWorkflow,
+    BillingComparisonWorkflow,
+    OutboxWorkflow,
+    RolloutWorkflow,
+    RunWorkflow,
+    ScheduledRunWorkflow,
+    UpkeepWorkflow,
+)
 
 
 def sandbox() -> SandboxedWorkflowRunner:

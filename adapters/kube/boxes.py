@@ -123,12 +123,20 @@ class Boxes:
             except ApiRefused as error:
                 log.warning("the volume keeps its size", error=str(error))
 
-    async def halt(self, box: Box) -> None:
-        """Stop the agent even though the rest of its objects cannot be applied."""
+    async def halt(self, box: Box, *, at_once: bool = False) -> Expectation | None:
+        """Stop the agent and change nothing else. None if there is no Deployment."""
         name = namespace_of(box.customer_id)
         found = await self._api.get(namespace_path(name))
-        if found and belongs_to(found, [box.id]):
-            await self._api.patch(deployment_path(name), {"spec": {"replicas": 0}})
+        if not (found and belongs_to(found, [box.id])):
+            return None
+        deployment = await self._api.patch(deployment_path(name), {"spec": {"replicas": 0}})
+        if at_once:
+            grace = {"gracePeriodSeconds": _DESTROY_GRACE_SECONDS}
+            await self._api.delete(pods_path(name), grace, labelSelector=GATEWAY_SELECTOR)
+        if deployment is None:
+            return None
+        uid, generation = deployment["metadata"]["uid"], deployment["metadata"]["generation"]
+        return Expectation(customer_id=box.customer_id, goal=Goal.STOPPED, uid=uid, generation=generation)
 
     async def remove(self, customer_id: UUID, marks: Collection[object]) -> Expectation | None:
         """Start deleting the namespace. None if the boxes have none."""

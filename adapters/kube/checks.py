@@ -10,6 +10,7 @@ from adapters.target import Check
 from domain.catalog import Pods, Target
 from domain.manifests import GATEWAY, POLICY, QUOTA, SECRET, VOLUME, Object
 from domain.readiness import has_ended
+from domain.run_manifests import STORE_POLICY, STORE_SECRET
 
 # Group, resource, name and verbs. The chart's role grants these.
 PERMISSIONS = (
@@ -21,14 +22,14 @@ PERMISSIONS = (
     ("", "configmaps", "", "create patch delete"),
     ("", "services", "", "get"),
     ("", "secrets", SECRET, "list create patch"),
-    ("", "secrets", "openclaw-backup", "create patch delete"),
+    ("", "secrets", STORE_SECRET, "create patch delete"),
     ("", "resourcequotas", QUOTA, "list create patch"),
     ("", "persistentvolumeclaims", VOLUME, "get list create patch"),
     ("apps", "deployments", "", "list watch"),
     ("apps", "deployments", GATEWAY, "get create patch delete"),
     ("batch", "jobs", "", "get create delete"),
     ("networking.k8s.io", "networkpolicies", POLICY, "list create patch"),
-    ("networking.k8s.io", "networkpolicies", "backup-egress", "create patch"),
+    ("networking.k8s.io", "networkpolicies", STORE_POLICY, "create patch"),
     ("storage.k8s.io", "storageclasses", "", "list"),
 )
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"

@@ -6,14 +6,14 @@ from uuid import UUID
 from adapters.kube import checks, survey, takeover
 from adapters.kube.api import KubeApi
 from adapters.kube.boost import Resizer
-from adapters.kube.boxes import Boxes, size_of
+from adapters.kube.boxes import Boxes, belongs_to, namespace_path, size_of
 from adapters.kube.watcher import Watcher
 from adapters.target import Check, Drift, Events
 from domain import catalog
-from domain.box import Goal, namespace_of
+from domain.box import Box, Goal, namespace_of
 from domain.drift import Change, changes
 from domain.errors import Outage, Refused
-from domain.manifests import Object, Wanted, render
+from domain.manifests import VOLUME, Object, Wanted, render
 from domain.readiness import Expectation, Found, Vitals, vitals_of
 
 
@@ -21,6 +21,7 @@ class Cluster:
     def __init__(self, api: KubeApi) -> None:
         self.api, self.watcher, self.resizer = api, Watcher(api), Resizer(api)
         self._boxes = Boxes(api)
+        self.halt = self._boxes.halt
         self.remove, self.glance, self.wait = self._boxes.remove, self.watcher.glance, self.watcher.wait
 
     async def apply(self, wanted: Wanted, events: Events) -> Expectation | None:
@@ -41,6 +42,22 @@ class Cluster:
             if box.goal is Goal.STOPPED:
                 await self._boxes.halt(box)
             raise
+
+    async def has_volume(self, box: Box) -> bool:
+        claim = await self.api.get(f"{namespace_path(namespace_of(box.customer_id))}/persistentvolumeclaims/{VOLUME}")
+        return claim is not None and "deletionTimestamp" not in claim["metadata"]
+
+    async def leave(self, box: Box, home: "Cluster") -> Expectation | None:
+        """Remove what the box has here, unless its home is this same cluster under another name."""
+        path = namespace_path(namespace_of(box.customer_id))
+        here, there = await self.api.get(path), await home.api.get(path)
+        if (
+            here is None
+            or not belongs_to(here, [box.id])
+            or (there and here["metadata"]["uid"] == there["metadata"]["uid"])
+        ):
+            return None
+        return await self.remove(box.customer_id, [box.id])
 
     async def survey(self) -> Mapping[UUID, Found]:
         return await survey.survey(self.api)

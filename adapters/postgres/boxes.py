@@ -2,14 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID, uuid4
 
 from adapters.postgres import catalogs
 from adapters.postgres.database import Connection
+from domain.agenda import Agenda
 from domain.billing import Funding
-from domain.box import AgentSettings, Box, BoxStatus, Goal, Spec, namespace_of
+from domain.box import AgentSettings, Box, BoxStatus, Goal, Room, Spec, namespace_of
 from domain.catalog import Published
 from domain.errors import Refused
 from domain.lifecycle import Context
@@ -50,6 +51,7 @@ class State:
     boost_until: datetime | None = None
     pauses: tuple[Pause, ...] = ()
     parked: bool = False
+    wanted_room: tuple[Room, ...] = ()
     # The latest, then the box's own. None before the first is applied.
     catalogs: tuple[Published, Published] | None = None
 
@@ -79,8 +81,9 @@ class State:
         target = self.target if self.box.status.provisioned or self.leaving else asked_target or self.target
         return covering(self.pauses, self.box.customer_id, target)
 
-    def context(self) -> Context:
-        return Context(stored=self.stored, catalog=self.latest, new_box_id=uuid4())
+    def context(self, job_id: UUID | None = None) -> Context:
+        ids = {"new_box_id": uuid4(), "job_id": job_id or uuid4()}
+        return Context(stored=self.stored, catalog=self.latest, now=datetime.now(UTC), **ids)
 
 
 async def lock(db: Connection, customer_id: UUID) -> None:
@@ -108,7 +111,11 @@ def _states(customers: str) -> str:
                 WHERE customer_id = c.id AND status = 'destroyed' AND purged_at IS NULL
             ) AS next_purge,
             (SELECT jsonb_agg(p) FROM claw_active_pauses p WHERE coalesce(customer_id = c.id, true)) AS pauses,
-            EXISTS (SELECT FROM claw_parked WHERE customer_id = c.id) AS parked
+            EXISTS (SELECT FROM claw_parked WHERE customer_id = c.id) AS parked,
+            (
+                SELECT jsonb_agg(u.room ORDER BY position) FROM claw_runs u
+                WHERE u.customer_id = c.id AND box_id = b.id AND NOT cleaned AND u.room <> 'null'
+            ) AS wanted_room
         FROM {customers} c (id) LEFT JOIN {CURRENT_BOX} ON true LEFT JOIN {catalogs.LATEST} latest ON true
         LEFT JOIN claw_revisions r ON r.id = b.revision_id LEFT JOIN claw_billing f ON f.customer_id = c.id
     """
@@ -150,6 +157,7 @@ async def _state(db: Connection, row: Any) -> State:
         boost_until=row["boost_until"],
         pauses=tuple(Pause(**each) for each in row["pauses"] or ()),
         parked=row["parked"],
+        wanted_room=tuple(Room(**each) for each in row["wanted_room"] or ()),
         catalogs=both,
     )
 
@@ -173,8 +181,8 @@ async def save(db: Connection, box: Box, before: State, columns: AgentSettings |
             settled, problem, version, telegram_user_ids, model, thinking_level, language)
         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, nextval('claw_order'), $10, $11, $12, $13)
         ON CONFLICT (id) DO UPDATE SET
-            (status, revision_id, holds, proxy_token_id, settled, problem, told, version)
-                = ($4, $5, $6, $7, $8, $9, $15, excluded.version),
+            (status, revision_id, holds, proxy_token_id, settled, problem, told, agenda, version)
+                = ($4, $5, $6, $7, $8, $9, $15, $16, excluded.version),
             telegram_user_ids = CASE WHEN 'telegram_user_ids' = ANY ($14) THEN $10 ELSE b.telegram_user_ids END,
             model = CASE WHEN 'model' = ANY ($14) THEN $11 ELSE b.model END,
             thinking_level = CASE WHEN 'thinking_level' = ANY ($14) THEN $12 ELSE b.thinking_level END,
@@ -187,7 +195,20 @@ async def save(db: Connection, box: Box, before: State, columns: AgentSettings |
         *(box.id, box.customer_id, namespace_of(box.customer_id), box.status, revision_id, sorted(box.holds)),
         *(box.proxy_token_id, box.settled, box.problem),
         *(columns.telegram_user_ids, columns.model, columns.thinking_level, columns.language, changed, box.told),
+        box.agenda,
     )
+
+
+async def set_agenda(db: Connection, box: Box, agenda: Agenda) -> None:
+    """Does nothing if the box or its agenda has changed since it was read."""
+    await db.execute(
+        "UPDATE boxes SET agenda = $4 WHERE id = $1 AND version = $2 AND agenda #>> '{errands,0,run_id}' = $3",
+        *(box.id, box.version, str(box.agenda.errands[0].run_id), agenda),
+    )
+
+
+async def set_room(db: Connection, box: Box) -> None:
+    await db.execute("UPDATE boxes SET room = $2 WHERE id = $1", box.id, box.room)
 
 
 async def mark_adopted(db: Connection, box_id: UUID, namespace_uid: str | None) -> None:
@@ -202,7 +223,8 @@ async def mark_adopted(db: Connection, box_id: UUID, namespace_uid: str | None) 
 async def mark_destroyed(db: Connection, box_ids: Collection[UUID]) -> None:
     await db.execute(
         """
-        UPDATE boxes SET status = $2, destroyed_at = now(), last_updated = now(), settled = true, problem = NULL
+        UPDATE boxes SET status = $2, destroyed_at = now(), last_updated = now(), settled = true, problem = NULL,
+            agenda = '{}', room = '[]'
         WHERE id = ANY ($1) AND status = 'destroying'
         """,
         box_ids,

@@ -22,7 +22,8 @@ class Resting:
     should_run: bool
     has_live_token: bool
     adopted: bool
-    boosted: bool
+    # By a fast start or a run.
+    quota_raised: bool
     target: str | None
     tier: str
     release: str | None
@@ -33,7 +34,8 @@ async def resting_boxes(db: Connection) -> list[Resting]:
     rows = await db.fetch(
         f"""
         SELECT b.id, b.customer_id, version, status, told, settled, holds = '{{}}', t.id IS NOT NULL,
-            adopted IS NOT NULL, boost_millicores IS NOT NULL,
+            adopted IS NOT NULL, boost_millicores IS NOT NULL OR room <> '[]'
+                OR b.customer_id IN (SELECT customer_id FROM claw_runs WHERE NOT cleaned),
             spec ->> 'target', spec ->> 'tier', spec ->> 'release', (spec ->> 'catalog')::int
         FROM boxes b JOIN claw_revisions r ON r.id = b.revision_id
         LEFT JOIN proxy_tokens t ON t.id = b.proxy_token_id AND t.revoked_at IS NULL

@@ -6,9 +6,10 @@ from uuid import UUID
 
 import asyncpg
 
-from adapters.postgres import catalogs, jobs
+from adapters.postgres import backups, catalogs, jobs
 from adapters.postgres.database import Connection
 from adapters.postgres.pauses import PAUSED
+from domain.agenda import snapshot_name
 from domain.commands import Command, Kind
 from domain.errors import Refused
 from domain.fleet_work import LISTED
@@ -131,8 +132,10 @@ async def progress(db: Connection, rollout: Rollout) -> Progress:
     )
 
 
-async def _order(db: Connection, customer_id: UUID, box_id: UUID, release: str, rollout: Rollout) -> UUID | None:
-    order = Order(command=Command(kind=Kind.UPGRADE, release=release), by_hand=False, box_id=box_id)
+async def _order(
+    db: Connection, customer_id: UUID, box_id: UUID, release: str, rollout: Rollout, snapshot: str | None = None
+) -> UUID | None:
+    order = Order(command=Command(kind=Kind.UPGRADE, release=release, snapshot=snapshot), by_hand=False, box_id=box_id)
     return await jobs.add(db, customer_id, order, f"rollout {rollout.id}", arrived=False)
 
 
@@ -225,7 +228,11 @@ async def fail(db: Connection, rollout: Rollout, box_id: UUID, problem: str) -> 
         *(rollout.id, box_id),
     )
     for row in rows:
-        job_id = await _order(db, row["customer_id"], box_id, row["from_release"], rollout) if row["upgraded"] else None
+        customer_id, job_id = row["customer_id"], None
+        if row["upgraded"]:
+            # The new release may have migrated the data, which the old one could then not read.
+            taken = await backups.find(db, customer_id, snapshot_name(row["job_id"]))
+            job_id = await _order(db, customer_id, box_id, row["from_release"], rollout, taken.name if taken else None)
         await db.execute(
             """
             UPDATE claw_rollout_boxes

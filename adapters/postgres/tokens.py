@@ -132,6 +132,7 @@ async def release_unused(db: Connection, customer_id: UUID) -> None:
         )
         DELETE FROM claw_secrets s WHERE customer_id = $1
             AND NOT EXISTS (SELECT FROM uses WHERE s.id::text IN (spec #>> '{bot,secret_id}', spec ->> 'as_found'))
+            AND NOT EXISTS (SELECT FROM claw_repositories WHERE id = s.id)
             AND NOT EXISTS (SELECT FROM boxes WHERE customer_id = $1 AND proxy_token_id = s.id)
         """,
         customer_id,

@@ -11,7 +11,7 @@ from adapters.catalog_file import MAX_BYTES
 from adapters.links import Links
 from adapters.settings import AdminSettings
 from adapters.targets import Targets
-from starter.admin import access, customers, fleet, setup
+from starter.admin import access, customers, fleet, runs, setup
 from starter.web.server import PROBLEM_TYPE, Problem, application, as_json, open_fleet, serve_app
 
 
@@ -33,7 +33,7 @@ def build() -> FastAPI:
         responses={"4XX": problem, 503: problem},
         generate_unique_id_function=lambda route: str(route.name),
     )
-    for part in (customers, setup, fleet):
+    for part in (customers, setup, fleet, runs):
         app.include_router(part.router, prefix="/v1")
     return app
 

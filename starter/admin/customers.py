@@ -8,7 +8,7 @@ from fastapi import APIRouter, Body, Query, Response
 from adapters.postgres.customers import Job, Status
 from domain.box import Hold, Tier
 from domain.catalog import Name
-from domain.commands import Command, Kind
+from domain.commands import Command, Kind, SnapshotName
 from domain.errors import Invalid, Refused
 from domain.inputs import NewCustomer, Update
 from domain.model import Input
@@ -39,6 +39,16 @@ class Holding(Input):
 
 class Upgrade(Input):
     release: Name | None = None
+    snapshot: SnapshotName | None = None
+    skip_snapshot: bool | None = None
+
+
+class Restore(Input):
+    snapshot: SnapshotName
+
+
+class Move(Input):
+    target: Name
 
 
 @router.get("/customers")
@@ -112,3 +122,5 @@ _command(Kind.DESTROY, Nothing, "Delete the box and the agent's data")
 _command(Kind.RESTART, Nothing, "Replace the agent's pod")
 _command(Kind.ROTATE_TOKEN, Nothing, "Replace the agent's proxy token")
 _command(Kind.UPGRADE, Upgrade, "Move the box to a release")
+_command(Kind.RESTORE, Restore, "Replace the agent's data with a snapshot")
+_command(Kind.MOVE, Move, "Move the box to another cluster")

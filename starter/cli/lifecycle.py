@@ -36,6 +36,7 @@ command = app.command(rich_help_panel="Lifecycle")
 
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return once the command is accepted.")]
 CommandId = Annotated[str | None, typer.Option(help="Makes the command safe to repeat: one id takes effect once.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 HoldOption = Annotated[str, typer.Option(help="admin or billing.", autocompletion=choices("admin", "billing"))]
 _TIER = typer.Option(help="starter, pro or team.", autocompletion=TIERS, show_default=False)
 
@@ -95,6 +96,13 @@ class Request:
         ahead = "; jobs ahead of this one may change that" if result.jobs_ahead else ""
         lines = box_lines(result.plan) if result.plan.changes else ["nothing would change on its target"]
         emit(self.as_json, result, diff([*lines, summary + ahead]))
+
+
+def confirm(question: str) -> None:
+    try:
+        typer.confirm(question, abort=True, err=True)
+    except typer.Abort:
+        raise Refused("not confirmed, so nothing was changed; --yes skips the question") from None
 
 
 @contextmanager
@@ -171,13 +179,17 @@ def resize(
 def upgrade(
     who: Who,
     release: Annotated[str | None, typer.Option(help="Default: the catalog's default release.")] = None,
+    snapshot: Annotated[str | None, typer.Option(metavar="S", help="Restore this too, to go back.")] = None,
+    skip_snapshot: Annotated[bool, typer.Option("--skip-snapshot", help="Take none first.")] = False,
     command_id: CommandId = None,
     no_wait: NoWait = False,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Move one box to a release."""
-    Request(who, command_id, no_wait, dry_run, as_json).send("upgrade", release=release)
+    """Move one box to a release, after a snapshot of its data."""
+    Request(who, command_id, no_wait, dry_run, as_json).send(
+        "upgrade", release=release, snapshot=snapshot, skip_snapshot=skip_snapshot or None
+    )
 
 
 def _holding(kind: str, help: str) -> None:
@@ -210,7 +222,7 @@ _plain("rotate_token", "Give the agent a new proxy token and revoke the old one.
 @command
 def destroy(
     who: Who,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
     command_id: CommandId = None,
     no_wait: NoWait = False,
     dry_run: DryRun = False,
@@ -219,9 +231,5 @@ def destroy(
     """Delete a box and the agent's data."""
     if not (yes or dry_run):
         box = with_customer(who, lambda fleet, customer_id: fleet.status(customer_id))
-        question = f"Destroy the {box.status} box of {cell(box.email)} and all of its agent's data?"
-        try:
-            typer.confirm(question, abort=True, err=True)
-        except typer.Abort:
-            raise Refused("not confirmed, so nothing was destroyed; --yes skips the question") from None
+        confirm(f"Destroy the {box.status} box of {cell(box.email)} and all of its agent's data?")
     Request(who, command_id, no_wait, dry_run, as_json).send("destroy")

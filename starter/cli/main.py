@@ -7,6 +7,7 @@ import typer
 
 from domain.errors import Outage, Refused, redact
 from starter.cli import (
+    backups,
     catalog,
     certificates,
     cluster,
@@ -20,6 +21,7 @@ from starter.cli import (
     plans,
     reading,
     rollouts,
+    runs,
     serve,
     setup,
 )
@@ -36,6 +38,8 @@ app.add_typer(reading.app)
 app.add_typer(customers.app, name="customer", rich_help_panel="Fleet")
 app.add_typer(cluster.app)
 app.add_typer(fleet.app)
+app.add_typer(backups.app)
+app.add_typer(runs.app, name="run", rich_help_panel="Data")
 app.add_typer(plans.app)
 app.add_typer(pauses.app)
 app.add_typer(catalog.app, name="catalog", rich_help_panel="Fleet changes")

@@ -19,9 +19,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 # Rich takes 0.4 ms to lay out a row.
 _RICH_ROWS = 500
 _COLOURS = {
-    "green": ("active", "complete", "ok"),
+    "green": ("active", "complete", "ok", "Succeeded"),
     "yellow": ("provisioning", "updating", "destroying", "queued", "running"),
-    "red": ("unhealthy", "failed", "halted"),
+    "red": ("unhealthy", "failed", "halted", "Failed", "NeedsHuman"),
     "magenta": ("suspended",),
     "dim": ("pending", "destroyed"),
 }

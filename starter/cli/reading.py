@@ -51,7 +51,14 @@ def jobs(
         (
             job.created_at,
             " ".join(
-                [job.job_type, *(str(job.payload[key]) for key in ("tier", "hold", "release") if key in job.payload)]
+                [
+                    job.job_type,
+                    *(
+                        str(job.payload[key])
+                        for key in ("tier", "hold", "release", "target", "snapshot")
+                        if key in job.payload
+                    ),
+                ]
             ),
             job.status,
             job.completed_at and f"{(job.completed_at - job.created_at).total_seconds():.1f}s",

@@ -9,6 +9,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 from adapters import links
+from adapters.keyring import KeyRing
 from adapters.links import Forged, Purpose
 from domain.box import Hold, Tier
 from domain.commands import Command, Kind
@@ -43,9 +44,30 @@ ACTIONS = {
 }
 
 
+class Tickets:
+    """A ticket ties a form to one person and one action, and makes a second click the same command."""
+
+    def __init__(self, keys: KeyRing) -> None:
+        self._keys = keys
+
+    def issue(self, subject: UUID, action: str, user: User) -> str:
+        return links.sign(self._keys, Purpose.CONFIRMATION, subject, _TO_CONFIRM_WITHIN, by=user.name, action=action)
+
+    def redeem(self, ticket: str, subject: UUID, action: str, user: User) -> str:
+        """Gives the command's id."""
+        with suppress(Forged):
+            grant = links.read(self._keys, Purpose.CONFIRMATION, ticket)
+            if (grant.customer_id, grant.details) == (
+                subject,
+                {"by": user.name, "action": action},
+            ) and not grant.expired:
+                return f"console-{grant.id}"
+        raise HTTPException(403, "this form is stale or not yours; open the action again")
+
+
 class Actions:
     def __init__(self, fleet: Fleet, pages: Pages) -> None:
-        self._fleet, self._pages = fleet, pages
+        self._fleet, self._pages, self._tickets = fleet, pages, Tickets(fleet.keys)
         self.router = APIRouter()
         self.router.get("/customers/{customer_id}/do/{kind}")(self.ask)
         self.router.post("/customers/{customer_id}/do/{kind}")(self.act)
@@ -71,16 +93,13 @@ class Actions:
             "email": ("", []),
         }
         fields = [(name, given.get(name, known[name][0]), known[name][1]) for name in action.fields]
-        # It ties the form to this person and this action, and makes a second click the same command.
-        ticket = links.sign(
-            self._fleet.keys, Purpose.CONFIRMATION, customer_id, _TO_CONFIRM_WITHIN, by=user.name, kind=kind
-        )
+        ticket = self._tickets.issue(customer_id, kind, user)
         facts = {"user": user, "box": box, "action": action, "fields": fields, "ticket": ticket, "error": error}
         return self._pages.render("confirm", 422 if error else 200, **facts)
 
     async def act(self, customer_id: UUID, kind: Kind, user: Operator, request: Request) -> Response:
         form = await request.form(max_files=0)
-        command_id = self._confirmed(str(form.get("ticket")), customer_id, kind, user)
+        command_id = self._tickets.redeem(str(form.get("ticket")), customer_id, kind, user)
         given = {name: str(form.get(name, "")).strip() for name in _action(kind).fields}
         try:
             fields, box = dict(given), await self._fleet.status(customer_id)
@@ -92,17 +111,6 @@ class Actions:
         except Refused as error:
             return await self._page(customer_id, kind, user, given, str(error))
         return RedirectResponse(f"/customers/{customer_id}", 303)
-
-    def _confirmed(self, ticket: str, customer_id: UUID, kind: Kind, user: User) -> str:
-        with suppress(Forged):
-            grant = links.read(self._fleet.keys, Purpose.CONFIRMATION, ticket)
-            if (grant.customer_id, grant.details, grant.expired) == (
-                customer_id,
-                {"by": user.name, "kind": kind},
-                False,
-            ):
-                return f"console-{grant.id}"
-        raise HTTPException(403, "this form is stale or not yours; open the action again")
 
 
 def _action(kind: Kind) -> Action:

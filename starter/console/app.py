@@ -6,7 +6,7 @@ from starlette.middleware.sessions import SessionMiddleware
 from adapters.settings import ConsoleSettings
 from adapters.targets import Targets
 from starter.client import Fleet
-from starter.console import reading
+from starter.console import reading, runs
 from starter.console.access import SESSION_SECONDS, Access
 from starter.console.actions import Actions
 from starter.console.views import Views
@@ -36,6 +36,7 @@ def build(settings: ConsoleSettings, fleet: Fleet, targets: Targets) -> FastAPI:
     app.include_router(reading.pages_router(fleet, views, pages))
     app.include_router(reading.json_router(fleet, views, targets))
     app.include_router(Actions(fleet, pages).router)
+    app.include_router(runs.router(fleet, targets, pages))
     return app
 
 

@@ -17,14 +17,16 @@ from domain.errors import NotFound, Outage, Refused
 from domain.model import Model
 from domain.pauses import Pause
 from domain.rollouts import Progress
+from domain.runs import Run, Schedule, Snapshot
 from starter import cluster
 from starter.changes import Changes
 from starter.client import Fleet
+from starter.runs import Runs
 from starter.web import paging
 from starter.web.paging import Page
 
 _CAPACITY_SECONDS = 120
-_JOBS_A_PAGE = 50
+_JOBS_A_PAGE, _RUNS_SHOWN = 50, 20
 
 
 class Capacity(Model):
@@ -46,6 +48,9 @@ class FleetView(Model):
 class CustomerView(Model):
     box: Status
     jobs: Page[Job]
+    runs: list[Run]
+    schedules: list[Schedule]
+    snapshots: list[Snapshot]
     workflow_url: str | None
 
 
@@ -86,7 +91,12 @@ class Views:
     async def customer(self, customer_id: UUID, after: UUID | None) -> CustomerView:
         namespace = quote((await self._fleet.workflows()).client.namespace)
         ui = self._temporal_ui and f"{self._temporal_ui.rstrip('/')}/namespaces/{namespace}/workflows/{customer_id}"
-        box = await self._fleet.status(customer_id)
+        box, runs = await self._fleet.status(customer_id), Runs(self._fleet)
         return CustomerView(
-            box=box, jobs=await paging.jobs(self._fleet, customer_id, _JOBS_A_PAGE, after), workflow_url=ui or None
+            box=box,
+            jobs=await paging.jobs(self._fleet, customer_id, _JOBS_A_PAGE, after),
+            runs=await runs.latest(customer_id, _RUNS_SHOWN),
+            schedules=await runs.schedules(customer_id),
+            snapshots=await runs.snapshots(customer_id),
+            workflow_url=ui or None,
         )

@@ -12,7 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from starter.web.server import Show, application
 
 _HERE = Path(__file__).parent
-_MAX_FORM_BYTES = 2**14
+_MAX_FORM_BYTES = 2**16
 
 
 def _when(moment: datetime | None) -> str:

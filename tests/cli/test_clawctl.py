@@ -6,7 +6,7 @@ from uuid import uuid4
 import pytest
 
 from starter.cli.output import emit, table
-from starter.cluster import masked
+from domain.errors import masked
 from tests.world import bot_token, clawctl, run
 
 

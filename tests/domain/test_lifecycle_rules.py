@@ -11,9 +11,9 @@ from domain.errors import Refused
 CATALOG = Published.parse(
     {"default_release": "r", "releases": {"r": {"image": "a:1"}}, "version": 2, "since": {"r": 1}}
 )
-CONTEXT = lifecycle.Context(stored=AgentSettings(), catalog=CATALOG, new_box_id=uuid4())
+CONTEXT = lifecycle.Context(stored=AgentSettings(), catalog=CATALOG, new_box_id=uuid4(), job_id=uuid4(), now=0)
 SPEC = Spec(bot=Bot(id=1, secret_id=uuid4()), tier="starter", release="r")
-CHANGES = {"update", "resize", "suspend", "destroy", "rotate_token", "repair", "upgrade"}
+CHANGES = {"update", "resize", "suspend", "destroy", "rotate_token", "repair", "upgrade", "restore"}
 ALLOWED = {
     "pending": {"provision", "update", "destroy"},
     "provisioning": CHANGES | {"provision", "restart"},

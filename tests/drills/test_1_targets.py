@@ -164,3 +164,37 @@ async def test_a_target_that_hangs_holds_up_no_other(world, places):
     finally:
         os.kill(pid, signal.SIGCONT)
     assert [(await world.fleet.wait(job_id)).status for job_id in jobs] == ["complete"] * 2
+
+
+async def test_a_box_moves_between_clusters_and_never_has_two_agents(world, places):
+    here, there = await world.target_with_a_store(), await world.target_with_a_store("second")
+    customer = await world.active_customer(here)
+    abroad = replace(customer, world=places["second"].world)
+
+    async def agents():
+        pods = [*await abroad.pods(), *await customer.pods(), *await abroad.pods()]
+        return {pod["metadata"]["uid"] for pod in pods if pod["metadata"]["labels"]["app"] == "openclaw-gateway"}
+
+    async def move():
+        moving = asyncio.create_task(customer.attempt("move", target=there))
+        while not moving.done():
+            assert len(await agents()) <= 1
+            await asyncio.sleep(0.02)
+        return moving.result()
+
+    await world.stack.second.set_runs(customer.id, kind="restore", exit_code=1, report='{"summary": "no space"}')
+    assert "the restore failed: no space" in (await move()).error
+    assert ((await customer.box()).target, await abroad.lacks("")) == (here, True)
+    await customer.assert_is("active")
+
+    await world.stack.second.set_runs(customer.id, kind="restore")
+    await world.stack.second.set_image("*", "crash", customer=customer.id)
+    assert "crash loop" in (await move()).error
+    assert ((await customer.box()).target, await abroad.lacks("")) == (here, True)
+
+    await world.stack.second.set_image("*", "ok", customer=customer.id)
+    assert (await move()).status == "complete"
+    await abroad.assert_is("active")
+    assert await customer.lacks("") and "lost data" not in await customer.incidents()
+    backup, restore = (await customer.runs())[-2:]
+    assert (backup.target, restore.target, restore.recipe.snapshot) == (here, there, backup.recipe.snapshot)

@@ -14,7 +14,9 @@ async def test_a_new_version_restarts_nothing_and_shows_who_is_behind(world):
     target = await world.target()
     customer = await world.active_customer(target)
     pod, first = await customer.pod_uid(), (await customer.jobs())[0]
-    await world.put_in_catalog("targets", {"token_proxy_url": "http://elsewhere/v1"}, target)
+    await world.put_in_catalog(
+        "targets", {"token_proxy_url": "http://token-proxy.platform.svc.cluster.local:8080/elsewhere"}, target
+    )
     assert (await customer.box()).behind == ("target",)
     assert customer.email in (await clawctl("list", "--behind")).out
     assert await customer.pod_uid() == pod
@@ -25,7 +27,10 @@ async def test_a_new_version_restarts_nothing_and_shows_who_is_behind(world):
     assert (await clawctl("repair", customer.email)).code == 0
     repair = (await customer.jobs())[-1]
     assert repair.digest != first.digest and repair.catalog_version > first.catalog_version
-    assert ((await customer.box()).behind, (await customer.secret())["KIMI_BASE_URL"]) == ((), "http://elsewhere/v1")
+    assert ((await customer.box()).behind, (await customer.secret())["KIMI_BASE_URL"]) == (
+        (),
+        "http://token-proxy.platform.svc.cluster.local:8080/elsewhere",
+    )
 
 
 async def test_a_job_in_flight_finishes_on_the_version_that_it_began_with(world, customer):
@@ -33,7 +38,9 @@ async def test_a_job_in_flight_finishes_on_the_version_that_it_began_with(world,
     await customer.image("slow-start", seconds=4)
     job_id = await customer.submit("provision", tier="starter", target=target)
     await customer.progress("starting")
-    await world.put_in_catalog("targets", {"token_proxy_url": "http://elsewhere/v1"}, target)
+    await world.put_in_catalog(
+        "targets", {"token_proxy_url": "http://token-proxy.platform.svc.cluster.local:8080/elsewhere"}, target
+    )
     assert (await world.fleet.wait(job_id)).status == "complete"
     assert "elsewhere" not in (await customer.secret())["KIMI_BASE_URL"]
 

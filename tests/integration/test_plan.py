@@ -118,7 +118,9 @@ async def test_the_health_check_mends_a_weakened_guard_on_the_boxs_own_catalog(w
     pods = [await each.pod_uid() for each in customers]
     for each in customers:
         await eventually(each.warmed_up)
-    await world.put_in_catalog("targets", {"token_proxy_url": "http://elsewhere/v1"}, target)
+    await world.put_in_catalog(
+        "targets", {"token_proxy_url": "http://token-proxy.platform.svc.cluster.local:8080/elsewhere"}, target
+    )
     opened, raised, untouched = customers
     await opened.edit(POLICY, {"spec": {"ingress": [{}]}})
     await raised.edit(QUOTA, {"spec": {"hard": {"pods": "5"}}})

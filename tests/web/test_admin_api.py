@@ -145,3 +145,14 @@ async def test_the_consoles_views_as_json(stack, http, active):
     assert len((await http.get(f"{api}/customers", params={"search": str(active.id)})).json()["items"]) == 1
     view = (await http.get(f"{api}/customers/{active.id}")).json()
     assert (view["box"]["status"], view["jobs"]["items"][0]["job_type"]) == ("active", "provision")
+
+
+async def test_runs(world, admin, active):
+    await active.runs_behave(seconds=60)
+    start = {"json": {"prompt": "hello"}, "headers": {"Idempotency-Key": "k"}}
+    run, again = [(await admin.post(f"/customers/{active.id}/runs", **start)).json() for _ in range(2)]
+    assert [each["id"] for each in (await admin.get(f"/customers/{active.id}/runs")).json()["items"]] == [again["id"]]
+    assert (await admin.post(f"/runs/{run['id']}/cancel")).status_code == 202
+    await world.runs.wait(run["id"])
+    assert (await admin.get(f"/runs/{run['id']}")).json()["summary"] == "cancelled"
+    assert (await admin.get(f"/runs/{run['id']}/logs")).json() == {"output": ""}

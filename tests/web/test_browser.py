@@ -1,3 +1,4 @@
+import json
 from uuid import uuid4
 
 from playwright.async_api import expect
@@ -68,6 +69,18 @@ async def test_from_signing_in_to_a_suspension(world, active, desk, shot):
     await shot(desk, "customer")
     await active.assert_is("suspended")
     assert (await active.jobs())[-1].actor == "console:operator@example.com"
+
+
+async def test_a_run_from_the_customers_page(world, active, desk, shot):
+    await active.runs_behave(seconds=2, report=json.dumps({"summary": MARKUP}))
+    await desk.goto(world.stack.sign_in_link("operator"))
+    await desk.goto(f"{world.stack.url('console')}/customers/{active.id}")
+    await desk.get_by_role("link", name="Start a run").click()
+    await desk.get_by_label("Prompt").fill("Sum up the day.")
+    await desk.get_by_role("button", name="Start run").click()
+    await expect(desk.locator("#status")).to_have_text("Succeeded")
+    await expect(desk.get_by_text(MARKUP)).to_be_visible()
+    await shot(desk, "run")
 
 
 async def test_markup_stays_text_and_the_console_fits_a_phone(world, phone, shot):

@@ -36,7 +36,7 @@ def routes(app, **values):
 def console_routes(world, active, monkeypatch):
     monkeypatch.setenv("CLAW_OIDC_CLIENT_SECRET", "unused")
     settings = ConsoleSettings(oidc_issuer="https://unused.example", oidc_client_id="unused")
-    return routes(console_app.build(settings, world.fleet, None), customer_id=active.id, kind="suspend")
+    return routes(console_app.build(settings, world.fleet, None), customer_id=active.id, kind="suspend", run_id=uuid4())
 
 
 def setup_routes(world, token):

@@ -14,6 +14,7 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Worker
 
+from activities.admission import Admission
 from activities.billing import Billing
 from activities.health import Health
 from activities.jobs import Jobs
@@ -32,6 +33,7 @@ from adapters.telemetry import Metrics
 from domain.catalog import Catalog
 from domain.names import TASK_QUEUE
 from domain.readiness import DONE, Expectation, Observation
+from domain.runs import RunRef
 from domain.work import Applied, Wait, Work
 from starter.client import Fleet
 from tests.world import World
@@ -71,6 +73,22 @@ class ScriptedCluster:
         await self.env.client.test_service.lock_time_skipping(LockTimeSkippingRequest())
 
 
+class ScriptedJobs:
+    """A run that has been admitted stays `Running` until the test ends it."""
+
+    @activity.defn
+    async def launch(self, ref: RunRef) -> None:
+        pass
+
+    @activity.defn
+    async def follow(self, ref: RunRef) -> None:
+        pass
+
+    @activity.defn
+    async def clean_up(self, ref: RunRef) -> None:
+        pass
+
+
 @pytest.fixture
 async def env():
     binary = str(Path(sys.executable).with_name("temporal-test-server"))
@@ -104,6 +122,7 @@ async def skipping(world, env, cluster, stripe):
         jobs = Jobs(database, deadlines, Recovery(database, workflows, proxy=None), reporter)
         billing = Billing(database, stripe, workflows, BillingSettings.model_construct(), reporter)
         health = Health(database, targets, workflows, HealthSettings.model_construct(), reporter)
+        admission, scripted = Admission(database, KeyRing(), workflows, timedelta(days=30), reporter), ScriptedJobs()
         async with Worker(
             env.client,
             task_queue=TASK_QUEUE,
@@ -111,6 +130,8 @@ async def skipping(world, env, cluster, stripe):
             activities=[
                 *(jobs.take_turn, jobs.record_signals, cluster.apply, cluster.wait, billing.review_billing),
                 *(Outcomes(database, timedelta(), reporter).finish, health.sweep, health.resolve_incidents),
+                *(admission.trigger, admission.admit, admission.keep_up),
+                *(scripted.launch, scripted.follow, scripted.clean_up),
             ],
             workflow_runner=sandbox(),
             interceptors=[reporter],

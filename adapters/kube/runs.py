@@ -1,0 +1,84 @@
+"""Creates, reads and removes a run's Job."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
+
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from adapters.kube.api import ApiRefused, KubeApi
+from adapters.kube.boxes import belongs_to, deployment_path, namespace_path, not_ours, pods_path
+from domain.box import namespace_of
+from domain.errors import Outage, Refused
+from domain.manifests import GATEWAY_SELECTOR, Object
+from domain.readiness import has_ended
+from domain.run_manifests import RUN_LABEL, STORE_SECRET, name_of
+from domain.run_results import started
+from domain.runs import Run
+
+# For how long after its receipt a Job may still be on its way.
+CREATING_SECONDS = 25
+_LOG_BYTES, _LOG_LINES = 2**20, 2000
+
+
+class RunJob:
+    def __init__(self, api: KubeApi, run: Run) -> None:
+        self._api, self._run, self._namespace = api, run, namespace_of(run.customer_id)
+        self._jobs = f"/apis/batch/v1/namespaces/{self._namespace}/jobs"
+        self._selector = f"{RUN_LABEL}={run.id}"
+
+    async def surroundings(self) -> tuple[Object, str | None]:
+        """The agent's pod template, and the node that has its volume in use."""
+        namespace = await self._api.get(namespace_path(self._namespace))
+        deployment = await self._api.get(deployment_path(self._namespace))
+        if namespace is None or deployment is None or "deletionTimestamp" in namespace["metadata"]:
+            raise Refused("the box's objects are missing; see `clawctl plan`")
+        if not belongs_to(namespace, [self._run.box_id]):
+            raise not_ours(self._namespace)
+        pods = await self._api.list(pods_path(self._namespace), labelSelector=GATEWAY_SELECTOR)
+        return deployment["spec"]["template"], next((p["spec"].get("nodeName") for p in pods if not has_ended(p)), None)
+
+    async def prepare(self, objects: Iterable[Object]) -> None:
+        for item in objects:
+            await self._api.apply(item)
+
+    # Its name lets the API server take it once, so a lost reply can be tried again.
+    @retry(retry=retry_if_exception_type(Outage), stop=stop_after_delay(8), wait=wait_fixed(0.5), reraise=True)
+    async def create(self, job: Object) -> None:
+        if await self.job() is None:
+            await self._api.request("POST", self._jobs, job)
+
+    async def job(self) -> Object | None:
+        return await self._api.get(f"{self._jobs}/{name_of(self._run)}")
+
+    async def pod(self) -> Object | None:
+        return next(iter(await self._api.list(pods_path(self._namespace), labelSelector=self._selector)), None)
+
+    async def log(self, pod: Object | None) -> str:
+        """The end of each container's. A node that is gone must not cost the run its result."""
+        parts = []
+        with suppress(Outage, ApiRefused):
+            for container in started(pod):
+                assert pod
+                tail = b""
+                async for data in self._read(pod, container):
+                    tail = (tail + data)[-_LOG_BYTES:]
+                # The cut may have gone through a token, which could then not be recognised.
+                parts.append((tail.partition(b"\n")[2] if len(tail) == _LOG_BYTES else tail).decode(errors="replace"))
+        return "".join(parts)
+
+    async def _read(self, pod: Object, container: str) -> AsyncIterator[bytes]:
+        path = f"{pods_path(self._namespace)}/{pod['metadata']['name']}/log"
+        async with self._api.open("GET", path, query={"container": container, "tailLines": _LOG_LINES}) as response:
+            async for data in response.content.iter_any():
+                yield data
+
+    async def remove(self) -> bool:
+        """False while a pod of it still runs."""
+        root = namespace_path(self._namespace)
+        await self._api.delete(f"{self._jobs}/{name_of(self._run)}", {"propagationPolicy": "Background"})
+        await self._api.delete(pods_path(self._namespace), labelSelector=self._selector)
+        await self._api.delete(f"{root}/configmaps/{name_of(self._run)}")
+        if self._run.recipe.repository_id:
+            await self._api.delete(f"{root}/secrets/{STORE_SECRET}")
+        pod = await self.pod()
+        return pod is None or has_ended(pod)
