@@ -135,10 +135,10 @@ class Runs:
             async with self._database.connection() as db:
                 await runs.adopt_job(db, run.id, metadata["uid"])
         pod, cut_short = await cluster.pod(), None
-        if not is_over(job, pod):
-            if run.cancelled:
-                cut_short = "cancelled"
-            elif not started(pod) and not job["status"].get("failed") and _age(run.receipt_at) > self._start_seconds:
+        if run.cancelled and not (pod and pod["status"].get("phase") == "Succeeded"):
+            cut_short = "cancelled"
+        elif not is_over(job, pod):
+            if not started(pod) and not job["status"].get("failed") and _age(run.receipt_at) > self._start_seconds:
                 cut_short = f"its pod did not start in {self._start_seconds:g}s: {why_not_started(pod)}"
             else:
                 return None

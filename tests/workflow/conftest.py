@@ -23,7 +23,7 @@ from activities.recovery import Recovery
 from activities.reporting import Reporter
 from adapters import temporal
 from adapters.keyring import KeyRing
-from adapters.postgres import catalogs
+from adapters.postgres import boxes, catalogs
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
 from adapters.settings import BillingSettings, Deadlines, HealthSettings, secret
@@ -34,7 +34,7 @@ from domain.catalog import Catalog
 from domain.names import TASK_QUEUE
 from domain.readiness import DONE, Expectation, Observation
 from domain.runs import RunRef
-from domain.work import Applied, Wait, Work
+from domain.work import Applied, Moment, Wait, Work
 from starter.client import Fleet
 from tests.world import World
 from workflows.runner import WORKFLOWS, sandbox
@@ -73,8 +73,18 @@ class ScriptedCluster:
         await self.env.client.test_service.lock_time_skipping(LockTimeSkippingRequest())
 
 
+@dataclass
 class ScriptedJobs:
     """A run that has been admitted stays `Running` until the test ends it."""
+
+    database: Database
+
+    @activity.defn
+    async def fit_room(self, moment: Moment) -> bool:
+        async with self.database.connection() as db:
+            state = await boxes.load(db, moment.customer_id)
+            await boxes.set_room(db, state.box.but(room=state.wanted_room))
+        return True
 
     @activity.defn
     async def launch(self, ref: RunRef) -> None:
@@ -122,7 +132,10 @@ async def skipping(world, env, cluster, stripe):
         jobs = Jobs(database, deadlines, Recovery(database, workflows, proxy=None), reporter)
         billing = Billing(database, stripe, workflows, BillingSettings.model_construct(), reporter)
         health = Health(database, targets, workflows, HealthSettings.model_construct(), reporter)
-        admission, scripted = Admission(database, KeyRing(), workflows, timedelta(days=30), reporter), ScriptedJobs()
+        admission, scripted = (
+            Admission(database, KeyRing(), workflows, timedelta(days=30), reporter),
+            ScriptedJobs(database),
+        )
         async with Worker(
             env.client,
             task_queue=TASK_QUEUE,
@@ -131,7 +144,7 @@ async def skipping(world, env, cluster, stripe):
                 *(jobs.take_turn, jobs.record_signals, cluster.apply, cluster.wait, billing.review_billing),
                 *(Outcomes(database, timedelta(), reporter).finish, health.sweep, health.resolve_incidents),
                 *(admission.trigger, admission.admit, admission.keep_up),
-                *(scripted.launch, scripted.follow, scripted.clean_up),
+                *(scripted.fit_room, scripted.launch, scripted.follow, scripted.clean_up),
             ],
             workflow_runner=sandbox(),
             interceptors=[reporter],
