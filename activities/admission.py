@@ -57,7 +57,7 @@ class Admission:
             line, schedule = await runs.open_of(db, customer_id), await runs.schedule(db, run.schedule_id)
             place = [each.id for each in line].index(run.id)
             others = [*line[:place], *(each for each in line[place + 1 :] if each.started_at)]
-            if not may_start(run, others, schedule.max_concurrent if schedule else MOST_RUNNING):
+            if not may_start(run, others, schedule.cap if schedule else MOST_RUNNING):
                 return False
             await runs.start(db, run, run.target or state.target)
         return True

@@ -98,8 +98,8 @@ class Jobs:
         if kind is Kind.PROVISION and box.spec.bot:
             await tokens.claim_bot(db, box.customer_id, box.spec.bot.id)
         await boxes.save(db, box, state, box.spec.settings if kind in (Kind.PROVISION, Kind.UPDATE) else None)
-        if kind in (Kind.DESTROY, Kind.MOVE) and not state.box.status.ended:
-            await runs.cancel(db, [run.id for run in await runs.open_of(db, box.customer_id)])
+        if kind in (Kind.SUSPEND, Kind.DESTROY, Kind.MOVE) and not state.box.status.ended:
+            await runs.cancel(db, [run.id for run in await runs.open_of(db, box.customer_id) if run.is_ended_by(kind)])
         if kind is Kind.DESTROY:
             await runs.delete_schedules(db, [each.id for each in await runs.schedules_of(db, box.customer_id)])
         if order.adoption:

@@ -12,7 +12,7 @@ from activities.reporting import Reporter
 from adapters.keyring import KeyRing
 from adapters.kube.runs import CREATING_SECONDS, RunJob
 from adapters.postgres import backups, boxes, catalogs, runs, tokens
-from adapters.postgres.database import Database
+from adapters.postgres.database import Connection, Database
 from adapters.targets import Targets
 from adapters.temporal import Workflows
 from domain import run_manifests
@@ -151,14 +151,19 @@ class Runs:
         async with self._database.transaction() as db:
             if not await runs.end(db, run.id, result):
                 return
-            if kind is RunKind.BACKUP and result.state is RunState.SUCCEEDED:
+            if result.state is not RunState.SUCCEEDED:
+                await self._alert(db, await runs.get(db, run.id))
+            elif kind is RunKind.BACKUP:
                 await backups.record(db, run)
-            elif kind is RunKind.BACKUP and not (await runs.get(db, run.id)).cancelled:
-                await self._report.alert(db, Cause.BACKUP, f"run {run.id}: {result.summary}", [run.customer_id])
-            elif result.state is RunState.NEEDS_HUMAN:
-                # An agent's summary is the customer's business, so the alert only points to it.
-                await self._report.alert(db, Cause.NEEDS_HUMAN, f"see `clawctl run show {run.id}`", [run.customer_id])
         log.info("run ended", run_id=run.id, customer_id=run.customer_id, kind=kind, state=result.state)
+
+    async def _alert(self, db: Connection, run: Run) -> None:
+        if run.recipe.kind is not RunKind.AGENT and not run.cancelled:
+            cause = Cause.BACKUP if run.recipe.kind is RunKind.BACKUP else Cause.RESTORE
+            await self._report.alert(db, cause, f"run {run.id}: {run.summary}", [run.customer_id])
+        elif run.state is RunState.NEEDS_HUMAN:
+            # An agent's summary is the customer's business, so the alert only points to it.
+            await self._report.alert(db, Cause.NEEDS_HUMAN, f"see `clawctl run show {run.id}`", [run.customer_id])
 
     @activity.defn
     async def clean_up(self, ref: RunRef) -> None:

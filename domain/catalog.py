@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Literal, Self, TypeVar
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, PlainSerializer, model_validator
 
@@ -173,6 +174,13 @@ class Store(Input):
     image: Image | None = None
     keep_daily: int = Field(7, ge=1, le=366)
     last_backup_minutes: float = Field(60, gt=0, le=24 * 60)
+
+    @model_validator(mode="after")
+    def _is_reachable(self) -> Self:
+        port = urlsplit(self.url).port or (443 if self.url.startswith("https") else 80)
+        if not any(port in each.ports for each in self.egress):
+            raise ValueError(f"no entry of egress has the url's port; add `ports: [{port}]`")
+        return self
 
 
 class Limits(Input):

@@ -49,6 +49,7 @@ class Cause(StrEnum):
     WEAKENED = "isolation weakened"
     ROLLOUT_HALTED = "rollout halted"
     BACKUP = "backup failed"
+    RESTORE = "restore failed"
     NEEDS_HUMAN = "run needs a human"
     UNREADABLE_JOB = "unreadable job"
 

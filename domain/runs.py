@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from domain.agenda import Reason
 from domain.box import Box, Room
 from domain.catalog import Name, Profile, Prose
+from domain.commands import Kind
 from domain.errors import Refused
 from domain.model import Input, Model
 
@@ -79,6 +80,10 @@ class Run(Model):
     started_at: datetime | None
     ended_at: datetime | None
 
+    def is_ended_by(self, command: Kind) -> bool:
+        """A suspension stops what acts for the customer. Backups go on, and queued runs wait."""
+        return command is not Kind.SUSPEND or (self.recipe.kind is RunKind.AGENT and self.state is RunState.RUNNING)
+
     def room(self) -> Room | None:
         limits = self.recipe.profile.limits
         return None if self.recipe.errand else Room(run_id=self.id, cpu=limits.cpu, memory=limits.memory)
@@ -113,10 +118,12 @@ class NewSchedule(NewRun):
     cron: Annotated[str, Field(max_length=300, pattern=r"^[A-Za-z0-9*,/-]+( [A-Za-z0-9*,/-]+){4}$")] | None = None
     every_seconds: int | None = Field(None, ge=60, le=366 * 86400)
     overlap: Overlap = Overlap.FORBID
-    max_concurrent: int = Field(
-        default_factory=lambda given: 3 if given.get("overlap") is Overlap.ALLOW else 1, ge=1, le=MOST_RUNNING
-    )
+    max_concurrent: int | None = Field(None, ge=1, le=MOST_RUNNING)
     daily_budget: int = Field(24, ge=1, le=1440)
+
+    @property
+    def cap(self) -> int:
+        return self.max_concurrent or (3 if self.overlap is Overlap.ALLOW else 1)
 
     @model_validator(mode="after")
     def _has_one_timing(self) -> Self:
@@ -136,7 +143,7 @@ def require_room_in(schedule: Schedule, unfinished: int, today: int) -> None:
         raise Refused(f"the schedule's daily budget of {schedule.daily_budget} run(s) is spent")
     if schedule.overlap is Overlap.FORBID and unfinished:
         raise Refused("the schedule's last run has not ended, and it forbids overlap")
-    if schedule.overlap is Overlap.ALLOW and unfinished >= schedule.max_concurrent:
+    if schedule.overlap is Overlap.ALLOW and unfinished >= schedule.cap:
         raise Refused(f"the schedule has {unfinished} run(s) going, which is its cap")
 
 

@@ -47,6 +47,7 @@ def follow(run: "Run", no_wait: bool, as_json: bool) -> None:
     if no_wait:
         emit(as_json, run, f"accepted as run {run.id}")
         return
+    print(f"waiting for run {run.id}; Ctrl-C stops the waiting, not the run", file=sys.stderr)
     with spinner("run") as shown:
         run = _with_runs(lambda runs: runs.wait(run.id, lambda state: shown.update(cell(f"run {run.id}: {state}"))))
     snapshot = f" as snapshot {run.recipe.snapshot}" if run.recipe.snapshot and run.state == "Succeeded" else ""
@@ -126,8 +127,7 @@ def add_schedule(
 
     what = {"name": name, "profile": profile, "prompt": _prompt(prompt)}
     when = {"cron": cron, "every_seconds": every and seconds_in(every), "overlap": overlap.capitalize()}
-    cap = {} if max_concurrent is None else {"max_concurrent": max_concurrent}
-    new = NewSchedule.parse(what | when | cap | {"daily_budget": daily_budget})
+    new = NewSchedule.parse(what | when | {"max_concurrent": max_concurrent, "daily_budget": daily_budget})
     emit(as_json, with_runs(who, lambda runs, customer_id: runs.add_schedule(customer_id, new)), f"added {name}")
 
 
@@ -141,7 +141,7 @@ def list_schedules(who: Who, as_json: Json = False) -> None:
             s.cron or f"every {s.every_seconds}s",
             s.profile,
             s.overlap,
-            s.max_concurrent,
+            s.cap,
             s.daily_budget,
             s.last_skip,
         )

@@ -4,6 +4,7 @@ import json
 import os
 from base64 import b64decode
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
 import pytest
 from temporalio.testing import ActivityEnvironment
@@ -73,6 +74,7 @@ async def test_a_failed_restore_starts_the_agent_again_after_mending_what_a_dead
     await stored.runs_behave(kind="restore", exit_code=137, report=report)
     assert "returned to the last good state" in (await stored.attempt("restore", snapshot=name)).error
     assert (("mend", "Succeeded") in await kinds(stored)) == mended
+    assert "restore failed" in await stored.incidents()
     await stored.assert_is("active")
 
 
@@ -159,7 +161,11 @@ async def test_each_box_is_due_once_a_day_at_its_own_time(world):
 async def test_upkeep_takes_daily_backups_keeps_their_number_and_deletes_a_destroyed_boxs_after_30_days(world):
     await world.stack.start("store")
     url = f"{os.environ['CLAW_BACKUP_ENDPOINT']}/backups"
-    customer = await world.active_customer(await world.target_with_a_store(url=url, keep_daily=2))
+    customer = await world.active_customer(
+        await world.target_with_a_store(
+            url=url, egress=[{"cidr": "127.0.0.1/32", "ports": [urlsplit(url).port]}], keep_daily=2
+        )
+    )
     box_id = (await customer.box()).box_id
     admission = Admission(
         world.fleet.database, world.fleet.keys, await world.fleet.workflows(), timedelta(days=30), None

@@ -91,6 +91,8 @@ async def test_holds_and_pauses_refuse_new_runs_and_a_destroy_ends_runs_and_sche
         await world.runs.start(active.id, schedule)
     await eventually(active.run_states, ["Running", "Queued"])
     await active.do("suspend")
+    await eventually(active.run_states, ["Failed", "Queued"])
+    await eventually(active.pods, [])
     with pytest.raises(Refused, match="held by admin"):
         await world.runs.start(active.id, NewRun())
     await active.do("reactivate")
