@@ -298,8 +298,13 @@ class Customer:
     async def settled(self):
         async def idle():
             if await self.world.sql("SELECT FROM claw_stripe_links WHERE customer_id = $1", self.id):
-                # A query is answered only after the signals ahead of it have been handled.
-                await self.workflow.query("status")
+                raw = (await self.workflow.describe()).raw_description
+                recording = {each.activity_type.name for each in raw.pending_activities} & {
+                    "take_turn",
+                    "record_signals",
+                }
+                if raw.HasField("pending_workflow_task") or recording:
+                    return False
             busy = """
                 SELECT FROM claw_billing WHERE customer_id = $1 AND hints > reviewed
                 UNION ALL SELECT FROM claw_commands WHERE customer_id = $1
