@@ -7,6 +7,10 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 RUN npm install --global --prefix /usr/local --cache /tmp/npm --no-audit --no-fund openclaw@2026.9.6 \
     && rm -rf /tmp/npm /tmp/node-compile-cache
+# Backups and restores run in this image, which a box's node already has.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends restic sqlite3 \
+    && rm -rf /var/lib/apt/lists/*
 COPY entrypoint.mjs /opt/entrypoint.mjs
 
 ENV HOME=/home/agent

@@ -1,16 +1,23 @@
 // Turns the keys of the box's Secret into OpenClaw's configuration, then becomes OpenClaw.
+// With the argument `run`, it gives OpenClaw one prompt instead, and prints the outcome as a line of JSON.
+import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 
 const CONFIG = "/tmp/openclaw.json";
 const OPENCLAW = "/usr/local/lib/node_modules/openclaw/openclaw.mjs";
-const REQUIRED = ["TELEGRAM_BOT_TOKEN", "KIMI_API_KEY", "KIMI_BASE_URL", "OPENCLAW_MODEL"];
+const ONE_OFF = process.argv[2] === "run";
+const REQUIRED = [...(ONE_OFF ? [] : ["TELEGRAM_BOT_TOKEN"]), "KIMI_API_KEY", "KIMI_BASE_URL", "OPENCLAW_MODEL"];
 
-const missing = REQUIRED.filter((name) => !process.env[name]);
-if (missing.length) {
-  console.error(`the agent cannot start without ${missing.join(", ")}; check the Secret openclaw-config`);
+function refuse(summary) {
+  console.log(ONE_OFF ? JSON.stringify({ summary }) : summary);
   process.exit(78);
 }
+
+const missing = REQUIRED.filter((name) => !process.env[name]);
+if (missing.length) refuse(`the agent cannot start without ${missing.join(", ")}; check the pod's Secret`);
+// Whatever it wrote now would be lost when the restore is rolled back.
+if (existsSync(`${process.env.HOME}/.claw/swap`)) refuse("the volume is half restored; restore it again");
 
 // Seeing KIMI_API_KEY, OpenClaw would try to download a plugin, and hang where it has no route out.
 const { KIMI_API_KEY: proxyToken, ...env } = process.env;
@@ -23,7 +30,7 @@ const config = {
   agents: { defaults: { model: { primary: `proxy/${model}` }, thinkingDefault: env.OPENCLAW_THINKING || undefined } },
   channels: {
     telegram: {
-      enabled: true,
+      enabled: !ONE_OFF,
       // OpenClaw rejects an empty allow-list.
       dmPolicy: allowFrom.length ? "allowlist" : "disabled",
       allowFrom,
@@ -47,7 +54,7 @@ const config = {
 };
 writeFileSync(CONFIG, JSON.stringify(config));
 
-process.execve(process.execPath, [process.execPath, OPENCLAW, "gateway"], {
+const openclawEnv = {
   ...env,
   PROXY_TOKEN: proxyToken,
   OPENCLAW_CONFIG_PATH: CONFIG,
@@ -56,4 +63,32 @@ process.execve(process.execPath, [process.execPath, OPENCLAW, "gateway"], {
   OPENCLAW_DISABLE_BONJOUR: "1",
   OPENCLAW_NO_RESPAWN: "1",
   OPENCLAW_OFFLINE: "1",
-});
+};
+
+function answerPrompt() {
+  const read = (name) => (existsSync(`/run/claw/${name}`) ? readFileSync(`/run/claw/${name}`, "utf8").trim() : "");
+  if (!read("prompt")) refuse("the prompt is empty");
+  const workspace = `${env.HOME}/workspace`;
+  mkdirSync(workspace, { recursive: true });
+  // The Job has the deadline.
+  const options = ["--json", "--message-file", "-", "--cwd", workspace, "--timeout", "0"];
+  const ran = spawnSync(process.execPath, [OPENCLAW, "agent", "exec", ...options], {
+    env: openclawEnv,
+    input: [read("instructions"), read("prompt")].filter(Boolean).join("\n\n"),
+    stdio: ["pipe", "pipe", "inherit"],
+    maxBuffer: Infinity,
+  });
+  let result = {};
+  try {
+    result = JSON.parse(ran.stdout);
+  } catch {
+    // It died before it could report, and its status says how.
+  }
+  const ok = ran.status === 0 && result.ok;
+  const cause = result.error?.message ?? `it ended with ${ran.signal ?? `status ${ran.status}`} and no answer`;
+  console.log(JSON.stringify({ summary: ok ? result.final : `OpenClaw failed: ${cause}` }));
+  process.exitCode = ok ? 0 : 1;
+}
+
+if (ONE_OFF) answerPrompt();
+else process.execve(process.execPath, [process.execPath, OPENCLAW, "gateway"], openclawEnv);

@@ -111,3 +111,8 @@ class Release:
 
     async def pods(self):
         return set((await succeed("kubectl", "get", "pods", "-n", NAMESPACE, "-o", "name")).split())
+
+
+async def inside(customer, script):
+    pod = "deployment/openclaw-gateway"
+    return (await succeed("kubectl", "exec", "-n", customer.namespace, pod, "--", "sh", "-ec", script)).strip()

@@ -4,7 +4,7 @@ import json
 
 from devstack.real.images import PAUSE
 from domain.manifests import POD_SECURITY
-from tests.e2e.release import succeed
+from tests.e2e.release import inside
 from tests.old_operator import USER, old_box
 from tests.world import eventually
 
@@ -20,11 +20,6 @@ mkdir -m 555 /root/busy
 (while :; do n=$((n + 1)); echo $n > /root/busy/counter; sleep 2; done) > /dev/null 2>&1 &
 """
 CONTENTS = "find . -printf '%y %p %l\\n' -type f -exec sha256sum {} + | LC_ALL=C sort"
-
-
-async def inside(customer, script):
-    pod = "deployment/openclaw-gateway"
-    return (await succeed("kubectl", "exec", "-n", customer.namespace, pod, "--", "sh", "-ec", script)).strip()
 
 
 async def adopted(world, release, script):

@@ -12,7 +12,7 @@ import psutil
 from devstack.home import Home
 from devstack.real import sandbox
 from devstack.real.addresses import BRIDGE, POD_RANGE, SERVICE_RANGE
-from tests.e2e.release import NAME, succeed
+from tests.e2e.release import NAME, inside, succeed
 from tests.world import clawctl, eventually
 
 USER, STRANGER = 424242424, 555555555
@@ -38,11 +38,6 @@ async def chat(customer, seconds=PROMPT_SECONDS):
 
 async def bot(customer):
     return await customer.world.stack.telegram.state(customer.bot_token)
-
-
-async def inside(customer, script):
-    pod = "deployment/openclaw-gateway"
-    return (await succeed("kubectl", "exec", "-n", customer.namespace, pod, "--", "sh", "-c", script)).strip()
 
 
 async def container(customer):
