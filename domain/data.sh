@@ -52,8 +52,9 @@ top() { walk "$1" -prune -print0 | sort -z; }
 kibibytes() { top "$1" | (cd "$1" && du -sck --files0-from=-) | tail -n 1 | cut -f 1; }
 
 # Of names, links and content only: the kubelet may change groups and modes.
+# A shorter mode would leave a directory's setgid bit in.
 fingerprint() {
-    top "$1" | tar -cf - -C "$1" --sort=name --owner=0 --group=0 --numeric-owner --mode=0 --mtime=@0 --null -T - | cksum
+    top "$1" | tar -cf - -C "$1" --sort=name --owner=0 --group=0 --numeric-owner --mode=00000 --mtime=@0 --null -T - | cksum
 }
 
 remove() {
@@ -134,6 +135,7 @@ prepare() {
     mkdir "$COPIES"
     : >"$WORK/uncopied"
     if [ "${LIVE:-}" = 1 ]; then
+        sqlite3 :memory: "SELECT 1" >/dev/null || fail "the image has no working sqlite3"
         walk "$STATE" -type f -size +511c -print0 | (
             cd "$STATE"
             perl -0ne 'chomp; open(F, "<", $_) && read(F, $head, 16) && $head eq "SQLite format 3\0" && print "$_\0"' |
@@ -157,7 +159,7 @@ open_repository() {
     if said 'access denied|access key|signature'; then fail "the store refused the credentials"; fi
     if said 'dial tcp|timeout'; then exit 1; fi
     if said 'x509'; then fail "the store's certificate is not trusted"; fi
-    [ "$STEP" = upload ] || fail "the store has no repository for this box"
+    [ "$STEP" = upload ] || fail "this box's repository is missing from the store, or cannot be read"
     fail "the repository could not be created"
 }
 

@@ -71,6 +71,8 @@ async def test_a_full_or_unknown_mailbox_holds_up_only_its_own_mail(world):
             with pytest.raises(Deferred):
                 await ActivityEnvironment().run(notices.send_notices, Channel.MAIL)
             await ActivityEnvironment().run(notices.send_notices, Channel.MAIL)
-            assert [each.customer_ids for each in await incidents.latest(db, resolved_too=False, limit=9, before=None)] == [(gone,)]
+            assert [
+                each.customer_ids for each in await incidents.latest(db, resolved_too=False, limit=9, before=None)
+            ] == [(gone,)]
     live, suspended = "Your agent is live", "Your agent is suspended"
     assert server.taken == [("well", live), ("full", live), ("full", suspended)]

@@ -5,8 +5,8 @@ from uuid import uuid4
 
 import pytest
 
-from starter.cli.output import emit, table
 from domain.errors import masked
+from starter.cli.output import emit, table
 from tests.world import bot_token, clawctl, run
 
 

@@ -159,6 +159,14 @@ def test_a_local_copy_comes_back_byte_for_byte_and_older_ones_go(volume):
     assert (volume.content(), volume.own(), volume.own("snapshots")) == (saved, ["snapshots"], [FIRST])
 
 
+def test_a_copy_on_a_volume_whose_group_is_inherited_matches(volume):
+    volume.state.chmod(0o2770)
+    (volume.state / "private").mkdir()
+    (volume.state / "private").chmod(0o700)
+    volume.do("copy")
+    assert volume.own("snapshots") == [FIRST]
+
+
 def test_a_local_copy_that_is_missing_or_altered_is_not_staged(volume):
     volume.fill()
     volume.do("copy")

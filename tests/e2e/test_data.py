@@ -15,7 +15,10 @@ FILES = """
 mkdir -p ~/kept/empty && cd ~/kept && head -c 5M /dev/urandom > binary && echo text > 'żółć x' && ln -s binary link
 sqlite3 ~/notes.db "PRAGMA journal_mode = WAL; CREATE TABLE notes (text); INSERT INTO notes VALUES ('remembered')"
 """
-CONTENTS = "cd ~/kept; find . -printf '%y %p %l\\n' -type f -exec sha256sum {} + | sort; sqlite3 ~/notes.db 'SELECT * FROM notes'"
+CONTENTS = """
+cd ~/kept; find . -printf '%y %p %l\\n' -type f -exec sha256sum {} + | sort
+sqlite3 ~/notes.db 'SELECT * FROM notes'
+"""
 INTEGRITY = "find ~/.openclaw -name '*.sqlite' -exec sqlite3 {} 'PRAGMA integrity_check' ';' | sort -u"
 # It migrates the data, passes its probe, and dies.
 MIGRATING = f"""
@@ -48,7 +51,7 @@ async def test_a_deleted_volume_is_restored_byte_for_byte_and_the_agent_answers_
     await inside(box, FILES)
     contents = await inside(box, CONTENTS)
     ran = await clawctl("backup", box.email)
-    assert ran.code == 0, ran.out + ran.err
+    assert ran.code == 0 and "plain files" not in ran.out, ran.out + ran.err
     await world.api.delete(box.path("persistentvolumeclaims/openclaw-state"))
     await succeed("kubectl", "delete", "pods", "--all", "--grace-period=1", "-n", box.namespace)
     await eventually(lambda: box.lacks("persistentvolumeclaims/openclaw-state"))
