@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test drills e2e lint bench bench-reply constraints
+.PHONY: demo test drills chaos e2e lint bench bench-reply constraints
 
 demo: $(READY)
 	$(BIN)/clawctl demo
@@ -15,6 +15,10 @@ test: lint
 # Each takes a whole fleet through something, so they are slow, and run in order.
 drills: $(READY)
 	$(BIN)/pytest -v --timeout=900 tests/drills
+
+SEEDS ?= 1 2 3
+chaos: $(READY)
+	for seed in $(SEEDS); do CHAOS_SEED=$$seed $(BIN)/pytest -qs --timeout=1800 tests/chaos/full_storm.py || exit; done
 
 # These tests build on one another, and the first waits for the images.
 e2e: $(READY)

@@ -18,10 +18,10 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from domain.billing import Policy
-from domain.catalog import millicores
 from domain.errors import Refused
 from domain.inputs import Email
 from domain.model import explain
+from domain.quantities import millicores
 from domain.readiness import Phase
 
 

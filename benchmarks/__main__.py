@@ -10,7 +10,7 @@ import uvloop
 from rich.console import Console
 
 from adapters.kube.api import KubeApi
-from benchmarks import cli, first_reply, fleet, health, provisioning, web, webhook
+from benchmarks import cli, first_reply, fleet, health, provisioning, scale, web, webhook
 from benchmarks.bench import Bench, Figure
 from devstack.stack import NodeKind, Stack
 from domain.errors import Refused
@@ -20,6 +20,7 @@ from starter.client import Fleet
 SUITES = {
     "provisioning": provisioning.run,
     "webhook": webhook.run,
+    "scale": scale.run,
     "slow-pods": provisioning.run_behind_slow_pods,
     "health": health.run,
     "plan": fleet.run_plan,

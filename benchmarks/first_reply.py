@@ -8,9 +8,9 @@ from uuid import UUID
 
 from benchmarks.bench import USER, Bench, Figure
 from domain.box import namespace_of
-from domain.catalog import quantity
 from domain.commands import Command, Kind
 from domain.manifests import QUOTA
+from domain.quantities import quantity
 
 _ROUNDS = 3
 # Lets the node finish removing one pod before the next is timed.

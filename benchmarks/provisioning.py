@@ -3,31 +3,52 @@
 import asyncio
 from statistics import median
 
-from benchmarks import floor
+from benchmarks import baselines
 from benchmarks.bench import Bench, Figure
 
 _SAMPLES = 21
 _BURST = 200
+# Its rate is the same for any number, and 200 would take it seven minutes.
+_SERIAL_BOXES = 5
 _SLOW_BOXES = 1000
 # Lets the controllers finish with one measurement's objects before the next begins.
 _SETTLE_SECONDS = 3
 
 
+async def _history_events(bench: Bench) -> int:
+    (customer_id,) = customer_ids = await bench.customers(1)
+    await bench.signal_provision(customer_ids)
+    await bench.until(customer_ids, "active")
+    await asyncio.sleep(1)
+    handle = (await bench.fleet.workflows()).client.get_workflow_handle(str(customer_id))
+    return (await handle.describe()).history_length
+
+
 async def run(bench: Bench) -> list[Figure]:
     await bench.provision(5)
     single = median([await bench.provision(1) for _ in range(_SAMPLES)])
-    single_floor = median([await floor.provision(bench, 1) for _ in range(_SAMPLES)])
-    floor_before = await floor.provision(bench, _BURST)
+    single_floor = median([await baselines.floor(bench, 1) for _ in range(_SAMPLES)])
+    serial, events = await baselines.serial(bench, _SERIAL_BOXES) / _SERIAL_BOXES, await _history_events(bench)
+    floor_before = await baselines.floor(bench, _BURST)
     await asyncio.sleep(_SETTLE_SECONDS)
     burst = await bench.provision(_BURST)
+    await bench.fleet_of(0)
     await asyncio.sleep(_SETTLE_SECONDS)
-    burst_floor = min(floor_before, await floor.provision(bench, _BURST))
+    burst_floor = min(floor_before, await baselines.floor(bench, _BURST))
+    await asyncio.sleep(_SETTLE_SECONDS)
+    *single_kopf, burst_kopf = await baselines.with_kopf(bench, [*[1] * _SAMPLES, _BURST])
     return [
-        Figure("One provision, median", single, limit=0.4),
+        Figure("One provision, median", single),
+        Figure("One provision by the serial operator, mean", serial),
+        Figure("One provision by kopf, median", median(single_kopf)),
         Figure("One provision at the floor, median", single_floor),
+        Figure("One provision against the serial operator", single / serial, "times", limit=1 / 8),
+        Figure("History events of one provision", events, "events", limit=25),
         Figure(f"Burst of {_BURST}", burst),
+        Figure(f"Burst of {_BURST} by kopf", burst_kopf),
         Figure(f"Burst of {_BURST} at the floor, best of two", burst_floor),
-        Figure("Burst against the floor", burst / burst_floor, "times", limit=4),
+        Figure("Burst's rate against the serial operator's", serial * _BURST / burst, "times", least=25),
+        Figure("Burst against the floor", burst / burst_floor, "times", limit=2.5),
     ]
 
 

@@ -4,10 +4,11 @@ from base64 import b64decode
 from collections.abc import Mapping
 
 from domain.box import Box, namespace_of
-from domain.catalog import Release, quantity
+from domain.catalog import Release
 from domain.errors import Refused
 from domain.inputs import Update
 from domain.manifests import GATEWAY, SECRET, VOLUME, Object, container_security, pod_security
+from domain.quantities import quantity
 
 OLD_STATE_PATH = "/root"
 COPIER = "openclaw-copier"

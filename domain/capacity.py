@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 from domain.box import Tier
-from domain.catalog import Catalog, quantity
+from domain.catalog import Catalog
 from domain.manifests import Object, resources_of
 from domain.model import Model
+from domain.quantities import quantity
 
 _RESOURCES = ("cpu", "memory", "pods")
 

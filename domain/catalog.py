@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from decimal import Decimal
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
@@ -14,19 +13,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, Plai
 from domain.box import Spec, Tier
 from domain.errors import Refused, one_line
 from domain.model import Input
+from domain.quantities import Mebibytes, Millicores
 
-_UNITS: dict[str, int | Decimal] = {
-    "": 1,
-    "m": Decimal("1e-3"),
-    "u": Decimal("1e-6"),
-    "n": Decimal("1e-9"),
-    "k": 10**3,
-    "M": 10**6,
-    "G": 10**9,
-    "T": 10**12,
-    "P": 10**15,
-}
-_UNITS |= {"Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "Pi": 2**50}
 _OWN_CLUSTER = "default"
 Entry = TypeVar("Entry")
 _LINK_LOCAL = (ip_network("169.254.0.0/16"), ip_network("fe80::/10"))
@@ -44,31 +32,6 @@ TELEGRAM_RANGES = (
 )
 
 
-def quantity(text: object) -> Decimal:
-    """A Kubernetes quantity, in cores or bytes."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?(?:e\d{1,2})?)([a-zA-Z]*)", str(text))
-    if not match or match[2] not in _UNITS:
-        raise ValueError("expected a quantity such as 500m, 2 or 256Mi")
-    return Decimal(match[1]) * _UNITS[match[2]]
-
-
-def millicores(text: object) -> int:
-    return int(quantity(text) * 1000)
-
-
-def _cpu(text: object) -> int:
-    if millicores(text) > 64_000:
-        raise ValueError("expected at most 64 cores; thousandths of one end in m, as in 500m")
-    return millicores(text)
-
-
-def _mebibytes(text: object) -> int:
-    size = quantity(text) / 2**20
-    if 0 < size < 1:
-        raise ValueError("expected a size with its unit, such as 256Mi or 1Gi")
-    return int(size.to_integral_value("ROUND_CEILING"))
-
-
 def _pinned(image: str) -> str:
     by_digest = re.fullmatch(r"[\w.:/-]+@sha256:[0-9a-f]{64}", image)
     by_tag = re.fullmatch(r"[\w.:/-]+:(?=[\w.-]*\d)\w[\w.-]*", image)
@@ -83,8 +46,6 @@ def _private(url: str) -> str:
     return url
 
 
-Millicores = Annotated[int, BeforeValidator(_cpu), Field(gt=0), PlainSerializer(lambda value: f"{value}m")]
-Mebibytes = Annotated[int, BeforeValidator(_mebibytes), PlainSerializer(lambda value: f"{value}Mi")]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
 Image = Annotated[str, AfterValidator(_pinned)]
 Prose = Annotated[str, Field(max_length=100_000, pattern=r"^[^\x00]*$")]

@@ -8,10 +8,11 @@ from uuid import UUID
 
 from pydantic import Field
 
-from domain.catalog import digest_of, quantity
+from domain.catalog import digest_of
 from domain.errors import one_line
 from domain.manifests import GATEWAY, SECRET_KEYS, Object
 from domain.model import Model
+from domain.quantities import quantity
 
 # What others add to these loosens them, so their whole spec is ours.
 GUARDS = ("NetworkPolicy", "ResourceQuota")

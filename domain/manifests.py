@@ -8,8 +8,9 @@ from typing import Any
 from pydantic import SecretStr
 
 from domain.box import Box, Goal, Room, Spec, namespace_of
-from domain.catalog import Catalog, Release, Target, TierLimits, digest_of, millicores
+from domain.catalog import Catalog, Release, Target, TierLimits, digest_of
 from domain.network import network_policy_spec
+from domain.quantities import millicores
 
 Object = dict[str, Any]
 

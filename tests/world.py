@@ -8,7 +8,7 @@ import secrets
 import ssl
 import sys
 import time
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +35,12 @@ CPU_LIMITS = {"starter": "500m", "pro": "1", "team": "2"}
 
 def bot_token():
     return f"{10**9 + secrets.randbelow(10**15)}:{secrets.token_urlsafe(26)}"
+
+
+def spellings(secret):
+    """Raw, in hex, and in base64 at each of its three alignments."""
+    data = secret.encode()
+    return [data, data.hex().encode(), *(b64encode(b"-" * shift + data)[4:-4] for shift in range(3))]
 
 
 async def eventually(read, expected=None, seconds=60):

@@ -9,7 +9,7 @@ import structlog
 
 from adapters.kube.api import ApiRefused, KubeApi, path_of
 from domain.box import Box, Goal, namespace_of
-from domain.catalog import digest_of, quantity
+from domain.catalog import digest_of
 from domain.drift import overrides, same_spec
 from domain.errors import Outage, Refused
 from domain.manifests import (
@@ -21,6 +21,7 @@ from domain.manifests import (
     Manifests,
     Object,
 )
+from domain.quantities import quantity
 from domain.readiness import Expectation
 
 log = structlog.get_logger()

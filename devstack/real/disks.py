@@ -6,8 +6,8 @@ from pathlib import Path
 from devstack.home import Home
 from devstack.real.host import execute
 from devstack.real.sandbox import in_sandbox
-from domain.catalog import quantity
 from domain.manifests import Object
+from domain.quantities import quantity
 
 # XFS, because growing a mounted ext4 takes a capability that many sandboxes withhold.
 _SMALLEST_XFS = 300 * 2**20

@@ -1,17 +1,10 @@
 import os
-from base64 import b64encode
 
 from pydantic import SecretStr
 
 from adapters.keyring import KeyRing, new_key
 from adapters.postgres.database import Database
-from tests.world import bot_token, clawctl, run
-
-
-def spellings(secret):
-    """Raw, in hex, and in base64 at each of its three alignments."""
-    data = secret.encode()
-    return [data, data.hex().encode(), *(b64encode(b"-" * shift + data)[4:-4] for shift in range(3))]
+from tests.world import bot_token, clawctl, run, spellings
 
 
 async def test_no_token_or_personal_data_reaches_a_history_a_log_or_an_audit_row(world, active):
