@@ -27,6 +27,7 @@ from activities.reporting import Reporter
 from activities.rollouts import Rollouts
 from activities.rooms import Rooms
 from activities.runs import Runs
+from activities.upkeep import Upkeep
 from adapters import temporal
 from adapters.catalog_file import read_catalog
 from adapters.keyring import KeyRing
@@ -35,7 +36,7 @@ from adapters.mail import Mailer, Templates
 from adapters.postgres import catalogs
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
-from adapters.postgres.runs import unsync_all
+from adapters.postgres.run_schedules import unsync_all
 from adapters.probes import answers, serve_http
 from adapters.process import run_server
 from adapters.schedules import ensure_schedules, lacks_schedules
@@ -95,14 +96,15 @@ def _activities(
     boost = Boost(to.database, to.targets, settings.start_cpu)
     errands = Errands(to.database, keys, to.targets, to.workflows, report)
     runs = Runs(to.database, keys, to.targets, to.workflows, settings.schedule_seconds, report)
-    admission = Admission(to.database, keys, to.workflows, timedelta(settings.keep_runs_days), report)
+    admission = Admission(to.database, to.workflows)
     converge = Converge(to.database, keys, to.proxy, to.targets, errands, boost, report)
     billing = Billing(to.database, to.stripe, to.workflows, settings, report)
     health = Health(to.database, to.targets, to.workflows, settings, report)
     return [
         *(jobs.take_turn, jobs.record_signals, converge.apply, converge.wait, boost.lower_cpu),
         Outcomes(to.database, timedelta(seconds=settings.warm_seconds), report).finish,
-        *(admission.trigger, admission.admit, admission.keep_up, runs.launch, runs.follow, runs.clean_up),
+        *(admission.trigger, admission.admit, runs.launch, runs.follow, runs.clean_up),
+        Upkeep(to.database, keys, to.workflows, timedelta(settings.keep_runs_days), report).keep_up,
         Rooms(to.database, to.targets).fit_room,
         Rollouts(to.database, to.targets, to.workflows, report).run_wave,
         *(billing.review_billing, billing.compare_with_stripe, health.sweep, health.resolve_incidents),

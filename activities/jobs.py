@@ -7,7 +7,7 @@ from temporalio import activity
 from activities.outcomes import end_job, save_and_tell
 from activities.recovery import Recovery
 from activities.reporting import Reporter
-from adapters.postgres import backups, billing, boxes, entitlements, jobs, pauses, runs, tokens
+from adapters.postgres import backups, billing, boxes, entitlements, jobs, pauses, run_schedules, runs, tokens
 from adapters.postgres.boxes import State
 from adapters.postgres.database import Connection, Database, all_or_refused
 from adapters.postgres.jobs import Ended, OpenJob
@@ -101,7 +101,7 @@ class Jobs:
         if kind in (Kind.SUSPEND, Kind.DESTROY, Kind.MOVE) and not state.box.status.ended:
             await runs.cancel(db, [run.id for run in await runs.open_of(db, box.customer_id) if run.is_ended_by(kind)])
         if kind is Kind.DESTROY:
-            await runs.delete_schedules(db, [each.id for each in await runs.schedules_of(db, box.customer_id)])
+            await run_schedules.delete(db, [each.id for each in await run_schedules.of(db, box.customer_id)])
         if order.adoption:
             await boxes.mark_adopted(db, box.id, box.adopted)
         await self._keep_billing_true(db, order, box, state)

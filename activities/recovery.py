@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import structlog
 
-from adapters.postgres import boxes, jobs, outbox, pauses, recovery, rollouts, runs, tokens
+from adapters.postgres import boxes, jobs, outbox, pauses, recovery, rollouts, run_schedules, runs, tokens
 from adapters.postgres.database import Database
 from adapters.schedules import delete_run_schedule, ensure_run_schedule
 from adapters.temporal import Workflows
@@ -60,11 +60,11 @@ class Recovery:
 
     async def _sync_schedules(self) -> None:
         async with self._database.connection() as db:
-            pending = await runs.unsynced(db)
+            pending = await run_schedules.unsynced(db)
         for schedule, deleted in pending:
             await (delete_run_schedule if deleted else ensure_run_schedule)(self._workflows.client, schedule)
             async with self._database.connection() as db:
-                await runs.mark_synced(db, schedule.id, deleted=deleted)
+                await run_schedules.mark_synced(db, schedule.id, deleted=deleted)
 
     async def _start_rollouts(self) -> None:
         async with self._database.connection() as db:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 from uuid import UUID
 
-from adapters.postgres import backups, boxes, new_runs, runs, tokens
+from adapters.postgres import backups, boxes, new_runs, run_schedules, runs, tokens
 from domain.agenda import Reason
 from domain.errors import NotFound, Outage, Refused, masked
 from domain.runs import NewRun, NewSchedule, Run, Schedule, Snapshot
@@ -92,7 +92,7 @@ class Runs:
 
     async def schedules(self, customer_id: UUID) -> list[Schedule]:
         async with self._database.connection() as db:
-            return await runs.schedules_of(db, customer_id)
+            return await run_schedules.of(db, customer_id)
 
     async def schedule(self, customer_id: UUID, name: str) -> Schedule:
         for each in await self.schedules(customer_id):
@@ -107,11 +107,11 @@ class Runs:
         # Temporal is the judge of a cron expression, so the row stands only if it takes the Schedule.
         async with self._database.transaction() as db:
             (await new_runs.runnable(db, customer_id)).latest.profile(new.profile)
-            await ensure_run_schedule(client, schedule := await runs.add_schedule(db, customer_id, new))
+            await ensure_run_schedule(client, schedule := await run_schedules.add(db, customer_id, new))
         return schedule
 
     async def delete_schedule(self, customer_id: UUID, name: str) -> None:
         """It starts nothing from now on. The workers take it out of Temporal."""
         schedule = await self.schedule(customer_id, name)
         async with self._database.connection() as db:
-            await runs.delete_schedules(db, [schedule.id])
+            await run_schedules.delete(db, [schedule.id])

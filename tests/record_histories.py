@@ -1,18 +1,21 @@
-"""Records histories from a running local stack: `python -m tests.record_histories LABEL`."""
+"""Records histories and a database dump from a new local stack: `python -m tests.record_histories LABEL`."""
 
 import asyncio
 import json
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
 from adapters.kube.api import KubeApi
 from devstack.stack import Stack
+from domain.pauses import NewPause
 from domain.rollouts import Policy
 from domain.runs import NewSchedule
 from starter.client import Fleet
 from tests.world import World, eventually
+from tests.world import run as run_program
 
 
 async def lifecycle(world):
@@ -126,6 +129,19 @@ async def main(label):
             text = re.sub(r'"\d+@[^"]*"', '"worker"', json.dumps(document, separators=(",", ":")))
             text = re.sub(r'"stackTrace":"(?:[^"\\]|\\.)*"', '"stackTrace":""', text)
             Path(__file__).with_name("histories").joinpath(f"{label}-{scenario.__name__}.json").write_text(text + "\n")
+        await dump(world, label)
+
+
+async def dump(world, label):
+    await world.changes.pause(NewPause(customer_id=(await world.customer()).id, reason="recorded"))
+    program = Path(shutil.which("psql")).resolve().with_name("pg_dump")
+    sql = (await run_program(program, "--no-owner", os.environ["DATABASE_URL"])).out
+    # yoyo notes the user and the host of each migration.
+    sql = re.sub(r"(COPY public\.(_yoyo_log|yoyo_lock) .*?\n).*?(\\\.\n)", r"\1\3", sql, flags=re.S)
+    directory = Path(__file__).with_name("dumps")
+    directory.mkdir(exist_ok=True)
+    (directory / f"{label}.sql").write_text(sql)
+    (directory / f"{label}.key").write_text(Path(os.environ["CLAW_ENCRYPTION_KEYS_FILE"]).read_text())
 
 
 if __name__ == "__main__":

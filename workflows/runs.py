@@ -9,6 +9,7 @@ from temporalio import workflow
 with workflow.unsafe.imports_passed_through():
     from activities.admission import Admission
     from activities.runs import Runs
+    from activities.upkeep import Upkeep
     from domain.commands import WAKE
     from domain.fleet_work import Sweep
     from domain.names import RUN_WORKFLOW, SCHEDULED_RUN_WORKFLOW, UPKEEP_WORKFLOW
@@ -56,4 +57,4 @@ class UpkeepWorkflow:
     @workflow.run
     async def run(self) -> int:
         sweep = Sweep(id=workflow.info().first_execution_run_id, now=workflow.now())
-        return await run_long(Admission.keep_up, sweep, "begin daily backups, prune old runs and backups")
+        return await run_long(Upkeep.keep_up, sweep, "begin daily backups, prune old runs and backups")

@@ -5,11 +5,12 @@ from datetime import datetime
 from uuid import UUID, uuid4
 
 from adapters.keyring import KeyRing
-from adapters.postgres import backups, boxes, runs
+from adapters.postgres import backups, boxes, run_schedules, runs
 from adapters.postgres.boxes import State
 from adapters.postgres.database import Connection
 from domain.agenda import Reason, snapshot_name
 from domain.catalog import Profile, Store
+from domain.commands import Payload
 from domain.errors import Invalid, Refused
 from domain.runs import (
     MOST_QUEUED,
@@ -37,12 +38,18 @@ async def runnable(db: Connection, customer_id: UUID) -> State:
     return state
 
 
+async def _earlier(db: Connection, customer_id: UUID, key: str | None, asked: tuple[RunKind, str, str]) -> Run | None:
+    """The run that this key made, which must have been for the same kind, profile and prompt."""
+    await boxes.lock(db, customer_id)
+    run = await runs.by_key(db, customer_id, Payload.parse({"command_id": key}).command_id)
+    if run and (run.recipe.kind, run.recipe.name, run.prompt) != asked:
+        raise Invalid("that command id was used for a different run; choose another")
+    return run
+
+
 async def agent_run(db: Connection, customer_id: UUID, new: NewRun, actor: str, key: str | None, now: datetime) -> Run:
     """With a `Schedule` as `new`, that schedule's limits apply."""
-    await boxes.lock(db, customer_id)
-    if earlier := await runs.by_key(db, customer_id, key):
-        if (earlier.recipe.name, earlier.prompt) != (new.profile, new.prompt):
-            raise Invalid("that command id was used for a different run; choose another")
+    if earlier := await _earlier(db, customer_id, key, (RunKind.AGENT, new.profile, new.prompt)):
         return earlier
     state, schedule_id = await runnable(db, customer_id), None
     if why := why_no_agent_run(state.box, state.pause()):
@@ -52,7 +59,7 @@ async def agent_run(db: Connection, customer_id: UUID, new: NewRun, actor: str, 
         unfinished = [
             run for run in await runs.open_of(db, customer_id) if run.schedule_id == new.id and not run.ended_at
         ]
-        require_room_in(new, len(unfinished), await runs.started_on(db, new, now))
+        require_room_in(new, len(unfinished), await run_schedules.started_on(db, new, now))
     profile, release = state.latest.profile(new.profile), state.catalog.release(state.box.spec.release)
     profile = profile if profile.image else profile.but(image=release.image, user=release.user)
     recipe = Recipe(kind=RunKind.AGENT, name=new.profile, profile=profile)
@@ -92,11 +99,9 @@ async def backup_recipe(
 
 async def backup(db: Connection, keys: KeyRing, customer_id: UUID, reason: Reason, actor: str, key: str | None) -> Run:
     """Of a box whose agent may be running."""
-    state, run_id = await runnable(db, customer_id), uuid4()
-    if earlier := await runs.by_key(db, customer_id, key):
-        if earlier.recipe.kind is not RunKind.BACKUP:
-            raise Invalid("that command id was used for a different run; choose another")
+    if earlier := await _earlier(db, customer_id, key, (RunKind.BACKUP, RunKind.BACKUP, "")):
         return earlier
+    state, run_id = await runnable(db, customer_id), uuid4()
     if (store := state.latest.target(state.target).backups) is None:
         raise Refused(f"target {state.target} has no `backups` in the catalog, so there is nowhere to put one")
     recipe = await backup_recipe(db, keys, state, store, snapshot_name(run_id), reason)

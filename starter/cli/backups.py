@@ -27,10 +27,7 @@ app.add_typer(backups, name="backup", rich_help_panel="Data")
 @backups.command()
 def now(who: Who, command_id: CommandId = None, no_wait: NoWait = False, as_json: Json = False) -> None:
     """Back a box up to the store. Its agent keeps running."""
-    from domain.commands import Payload
-
-    key = Payload.parse({"command_id": command_id}).command_id
-    follow(with_runs(who, lambda runs, customer_id: runs.back_up(customer_id, key)), no_wait, as_json)
+    follow(with_runs(who, lambda runs, customer_id: runs.back_up(customer_id, command_id)), no_wait, as_json)
 
 
 @backups.command("list")

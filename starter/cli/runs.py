@@ -65,12 +65,10 @@ def start(
     as_json: Json = False,
 ) -> None:
     """Run a profile once for a customer, and wait for its summary."""
-    from domain.commands import Payload
     from domain.runs import NewRun
 
     new = NewRun.parse({"profile": profile, "prompt": _prompt(prompt)})
-    key = Payload.parse({"command_id": command_id}).command_id
-    follow(with_runs(who, lambda runs, customer_id: runs.start(customer_id, new, key)), no_wait, as_json)
+    follow(with_runs(who, lambda runs, customer_id: runs.start(customer_id, new, command_id)), no_wait, as_json)
 
 
 @app.command("list")
@@ -155,12 +153,9 @@ def run_now(
     who: Who, name: ScheduleName, command_id: CommandId = None, no_wait: NoWait = False, as_json: Json = False
 ) -> None:
     """Take a turn now, within the schedule's limits."""
-    from domain.commands import Payload
-
-    key = Payload.parse({"command_id": command_id}).command_id
 
     async def run(runs: "Runs", customer_id: UUID) -> "Run":
-        return await runs.start(customer_id, await runs.schedule(customer_id, name), key)
+        return await runs.start(customer_id, await runs.schedule(customer_id, name), command_id)
 
     follow(with_runs(who, run), no_wait, as_json)
 

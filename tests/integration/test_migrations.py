@@ -1,5 +1,6 @@
 import asyncio
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,13 +9,15 @@ from pydantic import SecretStr
 import adapters.postgres
 from adapters.catalog_file import read_catalog
 from adapters.keyring import KeyRing
-from adapters.postgres import catalogs
+from adapters.postgres import boxes, catalogs, tokens
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
 from domain.commands import Command, Kind
 from domain.errors import Refused
+from starter.changes import Changes
 from starter.client import Fleet
-from tests.world import bot_token
+from starter.runs import Runs
+from tests.world import bot_token, run
 
 MIGRATIONS = sorted(path.stem for path in Path(adapters.postgres.__file__).with_name("migrations").glob("*.sql"))
 
@@ -55,3 +58,27 @@ async def test_an_existing_platform_database_is_taken_over_whole(world):
         assert token not in str(await fleet.jobs(customer_id, 10))
         with pytest.raises(Refused, match="another operator made this box"):
             await fleet.submit(customer_id, Command(kind=Kind.DESTROY))
+
+
+async def test_a_released_database_opens_whole(world):
+    """The dumps come from `python -m tests.record_histories`, each with its throwaway stack's key."""
+    dumps = sorted(Path(__file__).parents[1].glob("dumps/*.sql"))
+    assert dumps
+    for dump in dumps:
+        async with world.scratch_database() as url, Database.open(SecretStr(url)) as database:
+            loaded = await run("psql", "--set=ON_ERROR_STOP=1", "--file", dump, url)
+            assert loaded.code == 0, loaded.err
+            await asyncio.to_thread(migrate, SecretStr(url))
+            fleet = Fleet(database, KeyRing(lambda dump=dump: SecretStr(dump.with_suffix(".key").read_text())), "test")
+            everyone = [box.customer_id for box in await fleet.statuses()]
+            async with database.connection() as db:
+                states = await boxes.load_many(db, everyone)
+                live = [state for state in states if state.box.status.provisioned]
+                secrets = await tokens.read(db, fleet.keys, [state.box for state in live])
+                assert await tokens.count_readable(db, fleet.keys) > len(live) > 0
+            for state, own in zip(live, secrets, strict=True):
+                assert own.bot and len(own.wanted(state.box, state.catalog).objects()) == 6
+            runs, changes = Runs(fleet), Changes(fleet)
+            for read in (partial(fleet.jobs, limit=99), partial(runs.latest, limit=99), runs.schedules, runs.snapshots):
+                assert [item for customer_id in everyone for item in await read(customer_id)]
+            assert await changes.pauses() and await fleet.incidents() and (await changes.rollout()).boxes.done

@@ -133,7 +133,7 @@ async def skipping(world, env, cluster, stripe):
         billing = Billing(database, stripe, workflows, BillingSettings.model_construct(), reporter)
         health = Health(database, targets, workflows, HealthSettings.model_construct(), reporter)
         admission, scripted = (
-            Admission(database, KeyRing(), workflows, timedelta(days=30), reporter),
+            Admission(database, workflows),
             ScriptedJobs(database),
         )
         async with Worker(
@@ -143,7 +143,7 @@ async def skipping(world, env, cluster, stripe):
             activities=[
                 *(jobs.take_turn, jobs.record_signals, cluster.apply, cluster.wait, billing.review_billing),
                 *(Outcomes(database, timedelta(), reporter).finish, health.sweep, health.resolve_incidents),
-                *(admission.trigger, admission.admit, admission.keep_up),
+                *(admission.trigger, admission.admit),
                 *(scripted.fit_room, scripted.launch, scripted.follow, scripted.clean_up),
             ],
             workflow_runner=sandbox(),

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import pytest
 
-from adapters.postgres import runs
+from adapters.postgres import run_schedules, runs
 from domain.names import SCHEDULED_RUN_WORKFLOW, TASK_QUEUE
 from domain.run_results import Result
 from domain.runs import NewSchedule, RunState
@@ -44,7 +44,7 @@ async def clock(env, skipping):
     async def make(**limits):
         customer, now = await skipping.active_customer(), await env.get_current_time()
         async with skipping.fleet.database.transaction() as db:
-            schedule = await runs.add_schedule(db, customer.id, NewSchedule(name="s", every_seconds=60, **limits))
+            schedule = await run_schedules.add(db, customer.id, NewSchedule(name="s", every_seconds=60, **limits))
         await env.sleep(now.replace(hour=0, minute=1) + timedelta(days=1) - now)
         return Clock(env, skipping, customer, schedule)
 
