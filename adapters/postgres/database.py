@@ -82,7 +82,7 @@ class Database:
                 yield connection
         except _AWAY as error:
             raise Outage(f"Postgres is unreachable: {one_line(str(error)) or 'timed out'}") from error
-        except (asyncpg.UndefinedTableError, asyncpg.UndefinedColumnError) as error:
+        except (asyncpg.UndefinedTableError, asyncpg.UndefinedColumnError, asyncpg.UndefinedFunctionError) as error:
             raise Outage("the database lacks a migration; run `clawctl db migrate`") from error
 
     @asynccontextmanager

@@ -51,8 +51,8 @@ class Events:
             try:
                 async with self._database.connection() as db:
                     await self._listen(db)
-            except Outage as error:
-                log.warning("box events are interrupted", error=str(error))
+            except Exception as error:
+                log.warning("box events are interrupted", error=str(error), exc_info=not isinstance(error, Outage))
             await asyncio.sleep(_PING_SECONDS)
 
     async def _listen(self, db: Connection) -> None:

@@ -13,7 +13,7 @@ from adapters.postgres import boxes, catalogs, tokens
 from adapters.postgres.database import Database
 from adapters.postgres.migrate import migrate
 from domain.commands import Command, Kind
-from domain.errors import Refused
+from domain.errors import Outage, Refused
 from starter.changes import Changes
 from starter.client import Fleet
 from starter.runs import Runs
@@ -82,3 +82,9 @@ async def test_a_released_database_opens_whole(world):
             for read in (partial(fleet.jobs, limit=99), partial(runs.latest, limit=99), runs.schedules, runs.snapshots):
                 assert [item for customer_id in everyone for item in await read(customer_id)]
             assert await changes.pauses() and await fleet.incidents() and (await changes.rollout()).boxes.done
+
+
+async def test_a_half_migrated_database_is_an_outage_to_wait_out(world):
+    for query in ("SELECT FROM no_table", "SELECT no_column FROM boxes", "SELECT no_function()"):
+        with pytest.raises(Outage, match="lacks a migration"):
+            await world.sql(query)
