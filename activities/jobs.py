@@ -71,6 +71,9 @@ class Jobs:
         """Record signals that arrive during a wait, and say whether they end it."""
         async with self._database.transaction() as db:
             receipt, state, job = await _record(db, inbox)
+            if inbox.version not in (None, state.box.version):
+                # Temporal lost a workflow task whose local steps had ended this work and begun the next.
+                return receipt.but(interruption="the box has moved on")
             if job is None:
                 wants_room = state.wanted_room != state.box.room
                 return receipt.but(interruption="a run needs room" if wants_room else None)

@@ -25,6 +25,8 @@ class Inbox(Model):
     # None stands for a wake-up.
     signals: tuple[Command | None, ...]
     now: datetime
+    # Of the box that the workflow is waiting for, if it is.
+    version: int | None = None
 
 
 class Receipt(Model):

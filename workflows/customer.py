@@ -109,7 +109,7 @@ class CustomerWorkflow:
                     await workflow.wait_condition(lambda: converging.done() or bool(self._inbox))
                 if converging.done():
                     return converging.result()
-                inbox = self._next_signals()
+                inbox = self._next_signals().but(version=work.version)
                 receipt = await run_short(Jobs.record_signals, inbox, _describe(inbox, "go on waiting"))
                 self._recorded(inbox, receipt)
                 if receipt.interruption and not converging.done():

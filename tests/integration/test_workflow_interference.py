@@ -3,6 +3,8 @@
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 
+from activities.jobs import Jobs
+from domain.work import Inbox
 from tests.world import eventually, run
 
 INTERFERENCE = {
@@ -69,3 +71,13 @@ async def test_an_idle_workflow_that_is_terminated_comes_back_and_then_gains_no_
     events = (await active.workflow.fetch_history()).events
     assert not [event for event in events if event.HasField("timer_started_event_attributes")]
     assert not (await active.workflow.describe()).raw_description.pending_activities
+
+
+async def test_a_wait_for_a_box_that_has_moved_on_is_cut_short(world, active):
+    """As when a workflow task is lost after its local steps were committed, and is run again."""
+    (stale,) = await world.sql("SELECT version FROM boxes WHERE customer_id = $1", active.id)
+    inbox = Inbox(customer_id=active.id, chain="none", run_id="none", signals_before=0, signals=(), now=0, **stale)
+    record = Jobs(world.fleet.database, {}, None, None).record_signals
+    assert (await record(inbox)).interruption is None
+    await active.do("suspend")
+    assert (await record(inbox)).interruption == "the box has moved on"
