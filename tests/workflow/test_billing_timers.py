@@ -14,12 +14,22 @@ async def payer(skipping):
     """A paying customer, and a way to act in Stripe that hints this test's own workflow."""
     customer = await skipping.customer()
 
+    async def hints():
+        return (await skipping.sql("SELECT coalesce(sum(hints), 0) FROM claw_billing"))[0][0]
+
     async def act(action, *arguments, **options):
         done = await getattr(skipping.stack.stripe, action)(customer.id, *arguments, deliver=False, **options)
         async with skipping.fleet.database.transaction() as db:
             for hint in filter(None, map(read_event, done["events"])):
                 await billing.link(db, hint)
+        before = await hints()
+
+        async def heard():
+            return await hints() > before
+
+        # The time-skipping server does not show a pending workflow task, which is what `settled` looks for.
         await customer.signal("billing")
+        await eventually(heard)
         await customer.settled()
 
     await act("checkout", "starter")
