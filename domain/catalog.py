@@ -145,8 +145,8 @@ class Store(Input):
 
 
 class Limits(Input):
-    cpu: Millicores = Field("2", validate_default=True)
-    memory: Mebibytes = Field("2Gi", validate_default=True, gt=0)
+    cpu: Millicores = 2000
+    memory: Mebibytes = Field(2048, gt=0)
     seconds: int = Field(900, ge=1, le=24 * 3600)
 
 

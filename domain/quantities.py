@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 _UNITS: dict[str, int | Decimal] = {
     "": 1,
@@ -45,5 +45,6 @@ def _mebibytes(text: object) -> int:
     return int(size.to_integral_value("ROUND_CEILING"))
 
 
-Millicores = Annotated[int, BeforeValidator(_cpu), Field(gt=0), PlainSerializer(lambda value: f"{value}m")]
-Mebibytes = Annotated[int, BeforeValidator(_mebibytes), PlainSerializer(lambda value: f"{value}Mi")]
+_TEXT = WithJsonSchema({"type": "string"})
+Millicores = Annotated[int, BeforeValidator(_cpu), Field(gt=0), PlainSerializer(lambda value: f"{value}m"), _TEXT]
+Mebibytes = Annotated[int, BeforeValidator(_mebibytes), PlainSerializer(lambda value: f"{value}Mi"), _TEXT]
