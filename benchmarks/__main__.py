@@ -10,7 +10,7 @@ import uvloop
 from rich.console import Console
 
 from adapters.kube.api import KubeApi
-from benchmarks import cli, first_reply, fleet, health, provisioning, scale, web, webhook
+from benchmarks import cli, costs, first_reply, fleet, health, provisioning, scale, web, webhook
 from benchmarks.bench import Bench, Figure
 from devstack.stack import NodeKind, Stack
 from domain.errors import Refused
@@ -18,6 +18,7 @@ from starter.cli.output import table
 from starter.client import Fleet
 
 SUITES = {
+    "costs": costs.run,
     "provisioning": provisioning.run,
     "webhook": webhook.run,
     "scale": scale.run,
@@ -32,6 +33,12 @@ SUITES = {
 REAL_NODE_SUITES = {"first-reply": first_reply.run}
 
 
+def _shown(figures: list[Figure]) -> list[Figure]:
+    rows = ((f.name, f"{f.value:.3g} {f.unit}", f.target, f.verdict) for f in figures)
+    Console(width=120).print(table(("Measure", "Result", "Target", ""), rows))
+    return figures
+
+
 async def _measure(names: list[str], node: NodeKind) -> list[Figure]:
     with TemporaryDirectory(prefix="claw-bench-") as directory:
         stack = Stack(Path(directory))
@@ -41,8 +48,8 @@ async def _measure(names: list[str], node: NodeKind) -> list[Figure]:
             await stack.up(node=node)
             stack.point_process()
             async with Fleet.open("benchmark") as fleet, KubeApi.connect() as api:
-                bench = Bench(stack, fleet, api)
-                return [figure for name in names for figure in await (SUITES | REAL_NODE_SUITES)[name](bench)]
+                bench, suites = Bench(stack, fleet, api), SUITES | REAL_NODE_SUITES
+                return [figure for name in names for figure in _shown(await suites[name](bench))]
         finally:
             await asyncio.shield(stack.down())
 
@@ -56,8 +63,6 @@ def main() -> None:
         figures = uvloop.run(_measure(names, "real" if real else "simulated"))
     except Refused as refusal:
         sys.exit(str(refusal))
-    rows = ((f.name, f"{f.value:.3g} {f.unit}", f.target, f.verdict) for f in figures)
-    Console(width=120).print(table(("Measure", "Result", "Target", ""), rows))
     sys.exit(any(figure.verdict == "MISSED" for figure in figures))
 
 

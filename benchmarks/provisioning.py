@@ -15,20 +15,11 @@ _SLOW_BOXES = 1000
 _SETTLE_SECONDS = 3
 
 
-async def _history_events(bench: Bench) -> int:
-    (customer_id,) = customer_ids = await bench.customers(1)
-    await bench.signal_provision(customer_ids)
-    await bench.until(customer_ids, "active")
-    await asyncio.sleep(1)
-    handle = (await bench.fleet.workflows()).client.get_workflow_handle(str(customer_id))
-    return (await handle.describe()).history_length
-
-
 async def run(bench: Bench) -> list[Figure]:
     await bench.provision(5)
     single = median([await bench.provision(1) for _ in range(_SAMPLES)])
     single_floor = median([await baselines.floor(bench, 1) for _ in range(_SAMPLES)])
-    serial, events = await baselines.serial(bench, _SERIAL_BOXES) / _SERIAL_BOXES, await _history_events(bench)
+    serial = await baselines.serial(bench, _SERIAL_BOXES) / _SERIAL_BOXES
     floor_before = await baselines.floor(bench, _BURST)
     await asyncio.sleep(_SETTLE_SECONDS)
     burst = await bench.provision(_BURST)
@@ -43,7 +34,6 @@ async def run(bench: Bench) -> list[Figure]:
         Figure("One provision by kopf, median", median(single_kopf)),
         Figure("One provision at the floor, median", single_floor),
         Figure("One provision against the serial operator", single / serial, "times", limit=1 / 8),
-        Figure("History events of one provision", events, "events", limit=25),
         Figure(f"Burst of {_BURST}", burst),
         Figure(f"Burst of {_BURST} by kopf", burst_kopf),
         Figure(f"Burst of {_BURST} at the floor, best of two", burst_floor),
