@@ -15,7 +15,7 @@ from activities.errands import Errands, Setting
 from activities.progress import reporting_progress
 from activities.reporting import Lengthy, Reporter
 from adapters.keyring import KeyRing
-from adapters.postgres import boxes, catalogs, jobs, tokens
+from adapters.postgres import backups, boxes, catalogs, jobs, tokens
 from adapters.postgres.boxes import State
 from adapters.postgres.database import Database
 from adapters.target import Target
@@ -43,10 +43,14 @@ class _Events:
     work: Work
 
     async def volume_lost(self) -> None:
-        if self.box.agenda.errands:
-            # A restore is about to fill the new one.
+        if self.box.agenda.errands and self.box.agenda.afterwards:
+            # A move, whose new cluster has none yet.
             return
         async with self.database.transaction() as db:
+            await backups.note_lost_volume(db, self.box)
+            if self.box.agenda.errands:
+                # A restore is about to fill the new one, and alerts if it cannot.
+                return
             message = "the volume was gone, so the agent's data is lost and it has an empty one"
             await jobs.add_note(db, self.work.job_id, message)
             await self.report.alert(db, Cause.LOST_DATA, message, [self.box.customer_id])

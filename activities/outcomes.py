@@ -5,7 +5,7 @@ from datetime import timedelta
 from temporalio import activity
 
 from activities.reporting import Reporter
-from adapters.postgres import boosts, boxes, catalogs, entitlements, jobs, outbox, tokens
+from adapters.postgres import backups, boosts, boxes, catalogs, entitlements, jobs, outbox, tokens
 from adapters.postgres.boxes import State
 from adapters.postgres.database import Connection, Database
 from adapters.postgres.jobs import Ended, OpenJob
@@ -97,4 +97,6 @@ async def _succeed(db: Connection, job: OpenJob | None, state: State, work: Work
     if job is None:
         await tokens.release_unused(db, work.customer_id)
         return None
+    if job.order.command.snapshot and not job.failure:
+        await backups.note_restored(db, work.customer_id, job.order.command.snapshot)
     return await end_job(db, job, state, job.failure and f"{job.failure}; returned to the last good state")

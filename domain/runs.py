@@ -19,8 +19,6 @@ from domain.model import Input, Model
 # For one box, whatever its schedules allow.
 MOST_RUNNING, MOST_QUEUED = 5, 100
 _SUMMARY_CHARACTERS = 16_000
-_KEPT = {Reason.MANUAL: 10}
-_KEPT_BEFORE_CHANGES = 2
 
 
 class RunKind(StrEnum):
@@ -178,21 +176,3 @@ def last_report(lines: Iterable[str]) -> Report | None:
         except (ValueError, RecursionError):
             continue
     return found and found.but(summary=found.summary[:_SUMMARY_CHARACTERS])
-
-
-class Snapshot(Model):
-    name: str
-    box_id: UUID
-    reason: Reason
-    # The release whose data it is.
-    release: str | None
-    repository_id: UUID | None
-    created_at: datetime
-
-
-def to_forget(earlier: Sequence[Snapshot], reason: Reason, keep_daily: int | None) -> list[str]:
-    """What a new snapshot makes surplus. `earlier` is newest first, and `keep_daily` is None on a volume."""
-    if keep_daily is None:
-        return [each.name for each in earlier]
-    kept = keep_daily if reason is Reason.DAILY else _KEPT.get(reason, _KEPT_BEFORE_CHANGES)
-    return [each.name for each in earlier if each.reason is reason][kept - 1 :]

@@ -10,7 +10,8 @@ from uuid import UUID
 from adapters.postgres import backups, boxes, new_runs, run_schedules, runs, tokens
 from domain.agenda import Reason
 from domain.errors import NotFound, Outage, Refused, masked
-from domain.runs import NewRun, NewSchedule, Run, Schedule, Snapshot
+from domain.runs import NewRun, NewSchedule, Run, Schedule
+from domain.snapshots import Snapshot, to_restore
 from starter.client import Fleet
 
 if TYPE_CHECKING:
@@ -84,11 +85,7 @@ class Runs:
             return await backups.snapshots(db, customer_id)
 
     async def snapshot_to_restore(self, customer_id: UUID, name: str | None) -> Snapshot:
-        """By default the newest, leaving out what earlier restores set aside."""
-        for each in await self.snapshots(customer_id):
-            if each.name == name or (name is None and each.reason is not Reason.RESTORE):
-                return each
-        raise NotFound(f"the customer has no {'such ' if name else ''}snapshot; see `clawctl backup list`")
+        return to_restore(await self.snapshots(customer_id), name)
 
     async def schedules(self, customer_id: UUID) -> list[Schedule]:
         async with self._database.connection() as db:

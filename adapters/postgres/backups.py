@@ -14,7 +14,8 @@ from adapters.store import Repository
 from domain.box import Box
 from domain.catalog import Store
 from domain.errors import NotFound
-from domain.runs import Run, Snapshot
+from domain.runs import Run
+from domain.snapshots import Snapshot, to_restore
 
 KEPT_AFTER_DESTROY = timedelta(days=30)
 # A backup that an outage put off is made up within this time. Any longer, and a new store would get all at once.
@@ -58,8 +59,8 @@ async def find(db: Connection, customer_id: UUID, name: str | None) -> Snapshot 
 
 
 async def require(db: Connection, customer_id: UUID, name: str | None) -> None:
-    if name and not await find(db, customer_id, name):
-        raise NotFound(f"the customer has no snapshot {name}; see `clawctl backup list`")
+    if name:
+        to_restore(await snapshots(db, customer_id), name)
 
 
 async def record(db: Connection, run: Run) -> None:
@@ -71,6 +72,28 @@ async def record(db: Connection, run: Run) -> None:
         """,
         *(recipe.snapshot, run.customer_id, run.box_id, recipe.repository_id, recipe.reason, recipe.release),
         list(recipe.forget),
+    )
+
+
+async def note_lost_volume(db: Connection, box: Box) -> None:
+    """The copies on it went with it. Those in the store now outlast the backups of the empty one."""
+    await db.execute(
+        """
+        WITH gone AS (DELETE FROM claw_snapshots WHERE customer_id = $1 AND box_id = $2 AND repository_id IS NULL)
+        UPDATE claw_snapshots SET volume_lost_at = now()
+        WHERE customer_id = $1 AND box_id = $2 AND repository_id IS NOT NULL AND volume_lost_at IS NULL
+        """,
+        *(box.customer_id, box.id),
+    )
+
+
+async def note_restored(db: Connection, customer_id: UUID, name: str) -> None:
+    await db.execute(
+        """
+        UPDATE claw_snapshots SET volume_lost_at = NULL WHERE customer_id = $1
+            AND volume_lost_at = (SELECT volume_lost_at FROM claw_snapshots WHERE customer_id = $1 AND name = $2)
+        """,
+        *(customer_id, name),
     )
 
 

@@ -20,9 +20,9 @@ from domain.runs import (
     RunKind,
     Schedule,
     require_room_in,
-    to_forget,
     why_no_agent_run,
 )
+from domain.snapshots import to_forget
 
 
 async def runnable(db: Connection, customer_id: UUID) -> State:

@@ -5,7 +5,8 @@ from uuid import UUID
 from fastapi import APIRouter, Request
 
 from domain.model import Model
-from domain.runs import NewRun, NewSchedule, Run, Schedule, Snapshot
+from domain.runs import NewRun, NewSchedule, Run, Schedule
+from domain.snapshots import Snapshot
 from starter.admin.access import Caller, Customer, IdempotencyKey
 from starter.runs import Runs
 from starter.web.paging import Limit, Page, page

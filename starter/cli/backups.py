@@ -34,10 +34,12 @@ def now(who: Who, command_id: CommandId = None, no_wait: NoWait = False, as_json
 def list_(who: Who, as_json: Json = False) -> None:
     """List a customer's snapshots, newest first."""
     found = with_runs(who, lambda runs, customer_id: runs.snapshots(customer_id))
-    rows = ((s.name, s.created_at, s.reason, s.release, "store" if s.repository_id else "its volume") for s in found)
-    emit(
-        as_json, found, table(("Snapshot", "Taken", "Reason", "Release", "Kept on"), rows) if found else "no snapshots"
+    rows = (
+        (s.name, s.created_at, s.reason, s.release, "store" if s.repository_id else "its volume", s.volume_lost_at)
+        for s in found
     )
+    headings = ("Snapshot", "Taken", "Reason", "Release", "Kept on", "Its volume was lost")
+    emit(as_json, found, table(headings, rows) if found else "no snapshots")
 
 
 @app.command(rich_help_panel="Data")

@@ -17,7 +17,8 @@ from domain.errors import NotFound, Outage, Refused
 from domain.model import Model
 from domain.pauses import Pause
 from domain.rollouts import Progress
-from domain.runs import Run, Schedule, Snapshot
+from domain.runs import Run, Schedule
+from domain.snapshots import Snapshot
 from starter import cluster
 from starter.changes import Changes
 from starter.client import Fleet

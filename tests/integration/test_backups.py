@@ -11,7 +11,8 @@ from temporalio.testing import ActivityEnvironment
 
 from activities.upkeep import Upkeep
 from adapters import store
-from adapters.postgres import backups
+from adapters.postgres import backups, new_runs
+from domain.agenda import Reason
 from domain.fleet_work import Sweep
 from domain.rollouts import Policy
 from tests.world import clawctl, eventually
@@ -66,6 +67,33 @@ async def test_a_restore_stops_the_agent_keeps_the_present_data_and_makes_a_lost
     assert (await clawctl("restore", stored.email, "--yes", "--json")).json["payload"]["snapshot"] == name
     await stored.assert_is("active")
     assert ((await stored.plan()).boxes, await stored.incidents()) == ([], [])
+
+
+@pytest.mark.parametrize("noticed_by", ["restart", "a failed restore"])
+async def test_backups_of_an_empty_volume_never_push_out_those_of_a_lost_one(world, noticed_by):
+    customer = await world.active_customer(await world.target_with_a_store(keep_daily=1))
+
+    async def daily():
+        async with world.fleet.database.transaction() as db:
+            run = await new_runs.backup(db, world.fleet.keys, customer.id, Reason.DAILY, "test", None)
+        await (await world.fleet.workflows()).start_run(run.id)
+        assert (await world.runs.wait(run.id)).state == "Succeeded"
+        return run.recipe
+
+    good = (await daily()).snapshot
+    await world.api.delete(customer.path("persistentvolumeclaims/openclaw-state"))
+    if noticed_by == "restart":
+        await customer.do("restart")
+    else:
+        await customer.runs_behave(kind="restore", exit_code=1, report=NO_STORE)
+        assert (await customer.attempt("restore", snapshot=good)).error
+        await customer.runs_behave(kind="restore")
+    first, second = await daily(), await daily()
+    assert (first.forget, second.forget) == ((), (first.snapshot,))
+    assert f"{good} is the last from before" in (await clawctl("restore", customer.email, "--yes")).err
+
+    await customer.do("restore", snapshot=good)
+    assert (await daily()).forget == (second.snapshot, good)
 
 
 @pytest.mark.parametrize(("report", "mended"), [(NO_STORE, False), ("", True)])
