@@ -1,0 +1,56 @@
+"""Begins a job: its order changes the desired state, or is refused."""
+
+from activities.outcomes import end_job, save_and_tell
+from adapters.postgres import backups, billing, boxes, entitlements, jobs, run_schedules, runs, tokens
+from adapters.postgres.boxes import State
+from adapters.postgres.database import Connection, all_or_refused
+from adapters.postgres.jobs import Ended, OpenJob
+from domain import lifecycle
+from domain.billing import after_a_person
+from domain.box import Box, BoxStatus
+from domain.commands import Kind
+from domain.errors import Refused
+
+
+async def begin_job(db: Connection, job: OpenJob, state: State) -> Ended | None:
+    """Gives the job's end if that has come already."""
+    try:
+        box = lifecycle.decide(state.box, job.order, state.context(job.id))
+        await backups.require(db, box.customer_id, job.order.command.snapshot)
+        async with all_or_refused(db):
+            await _store(db, job.order, box, state)
+    except Refused as error:
+        return await end_job(db, job, state, str(error))
+    # A box that was failing already has no good state to return to, and this change may be what mends it.
+    was_good = state.box.settled and state.box.problem is None
+    await jobs.begin(db, job.id, box.id, state.revision_id if was_good else None)
+    return await end_job(db, job, state, None) if box.settled or job.order.verdict else None
+
+
+async def _store(db: Connection, order: lifecycle.Order, box: Box, state: State) -> None:
+    kind = order.command.kind
+    if order.verdict:
+        await save_and_tell(db, box, state)
+        return
+    if kind is Kind.PROVISION and box.spec.bot:
+        await tokens.claim_bot(db, box.customer_id, box.spec.bot.id)
+    await boxes.save(db, box, state, box.spec.settings if kind in (Kind.PROVISION, Kind.UPDATE) else None)
+    if kind in (Kind.SUSPEND, Kind.DESTROY, Kind.MOVE) and not state.box.status.ended:
+        await runs.cancel(db, [run.id for run in await runs.open_of(db, box.customer_id) if run.is_ended_by(kind)])
+    if kind is Kind.DESTROY:
+        await run_schedules.delete(db, [each.id for each in await run_schedules.of(db, box.customer_id)])
+    if order.adoption:
+        await boxes.mark_adopted(db, box.id, box.adopted)
+    await _keep_billing_true(db, order, box, state)
+
+
+async def _keep_billing_true(db: Connection, order: lifecycle.Order, box: Box, state: State) -> None:
+    funding = after_a_person(state.funding, order.command) if order.by_hand else state.funding
+    if funding != state.funding:
+        await billing.remember(db, box.customer_id, funding)
+    if box.status.provisioned or state.box.status.provisioned:
+        catalog = state.catalog if box.spec.catalog == state.box.spec.catalog else state.latest
+        await entitlements.follow(db, box, funding.plan, catalog)
+    # A customer who has paid may have been waiting for this bot token, and a hold may start or end a countdown.
+    if order.by_hand and funding.plan and (box.status is BoxStatus.PENDING or funding.plan.status == "canceled"):
+        await billing.hint(db, box.customer_id)
