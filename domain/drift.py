@@ -10,7 +10,7 @@ from pydantic import Field
 
 from domain.catalog import digest_of
 from domain.errors import one_line
-from domain.manifests import GATEWAY, SECRET_KEYS, Object
+from domain.manifests import GATEWAY, MANAGER, SECRET_KEYS, Object
 from domain.model import Model
 from domain.quantities import quantity
 
@@ -71,6 +71,26 @@ def changes(wanted: Object, found: Object | None) -> list[Change]:
         for key in sorted(wanted.keys() - {"kind", "apiVersion"})
         for path, should, was in _differences((key,), wanted[key], found.get(key), kind in GUARDS and key == "spec")
     ]
+
+
+def is_applied(wanted: Object, found: Object | None) -> bool:
+    """Whether an apply would neither change a field nor drop one that an earlier apply set."""
+    entries = found["metadata"].get("managedFields", ()) if found else ()
+    ours = [each["fieldsV1"] for each in entries if (each["manager"], each["operation"]) == (MANAGER, "Apply")]
+    return bool(ours) and _names_all(wanted, ours[0]) and not changes(wanted, found)
+
+
+def _names_all(wanted: Any, fields: Object) -> bool:
+    """In Kubernetes' notation, `f:` is a field, `k:` a list's item by its keys, and `.` the thing itself."""
+    for field, below in fields.items():
+        form, _, name = field.partition(":")
+        if form == "k":
+            parts = [each for each in wanted if json.loads(name).items() <= each.items()]
+        else:
+            parts = [wanted[name]] if form == "f" and name in wanted else []
+        if form != "." and not (parts and _names_all(parts[0], below)):
+            return False
+    return True
 
 
 def overrides(wanted: Object, found: Object) -> list[Change]:

@@ -10,7 +10,7 @@ import structlog
 from adapters.kube.api import ApiRefused, KubeApi, path_of
 from domain.box import Box, Goal, namespace_of
 from domain.catalog import digest_of
-from domain.drift import overrides, same_spec
+from domain.drift import is_applied, overrides, same_spec
 from domain.errors import Outage, Refused
 from domain.manifests import (
     BOX_ANNOTATION,
@@ -64,22 +64,26 @@ class Boxes:
         if found and "deletionTimestamp" in found["metadata"]:
             # What is still in it would take the apply, and then go.
             raise Outage(f"namespace {name} was deleted, and has yet to go")
-        claim = await self._api.get(path_of(manifests.claim)) if found else None
+        inside = (manifests.claim, manifests.quota, manifests.policy, manifests.secret, manifests.deployment)
+        # A read costs the API server a fraction of an apply that changes nothing.
+        present = await asyncio.gather(*map(self._find, inside)) if found else [None] * len(inside)
+        claim, quota, policy, secret, deployment = present
         if box.has_run and claim is None:
             # Before an empty volume hides the loss.
             await on_lost_volume()
-        await self._api.apply(manifests.namespace)
+        await self._apply(manifests.namespace, found)
         # No pod may exist before its quota and its policy. All are awaited, so that none lands after a retry's.
         results = await asyncio.gather(
-            *map(self._apply_guard, (manifests.quota, manifests.policy)),
-            self._api.apply(manifests.secret),
             self._apply_claim(manifests.claim, claim),
+            self._apply_guard(manifests.quota, quota),
+            self._apply_guard(manifests.policy, policy),
+            self._apply(manifests.secret, secret),
             return_exceptions=True,
         )
         for result in results:
             if isinstance(result, BaseException):
                 raise result
-        metadata = (await self._apply_deployment(manifests.deployment))["metadata"]
+        metadata = (await self._apply_deployment(manifests.deployment, deployment))["metadata"]
         if claim and "deletionTimestamp" in claim["metadata"]:
             await self._outwait_claim(box, manifests)
         return Expectation(
@@ -91,16 +95,24 @@ class Boxes:
             digest=digest_of(vars(manifests)),
         )
 
-    async def _apply_guard(self, guard: Object) -> None:
-        if not same_spec(guard, await self._api.apply(guard)):
+    async def _find(self, item: Object) -> Object | None:
+        """By a list, which is the right that the worker has."""
+        path, _, name = path_of(item).rpartition("/")
+        return next(iter(await self._api.list(path, fieldSelector=f"metadata.name={name}")), None)
+
+    async def _apply(self, item: Object, found: Object | None) -> Object:
+        return found if found and is_applied(item, found) else await self._api.apply(item)
+
+    async def _apply_guard(self, guard: Object, found: Object | None) -> None:
+        if not same_spec(guard, await self._apply(guard, found)):
             await self._api.replace_spec(guard)
 
-    async def _apply_deployment(self, deployment: Object) -> Object:
+    async def _apply_deployment(self, deployment: Object, found: Object | None) -> Object:
         try:
-            if not overrides(deployment, applied := await self._api.apply(deployment)):
+            if not overrides(deployment, applied := await self._apply(deployment, found)):
                 return applied
         except ApiRefused as error:
-            if error.status != HTTPStatus.UNPROCESSABLE_ENTITY or not await self._api.get(path_of(deployment)):
+            if error.status != HTTPStatus.UNPROCESSABLE_ENTITY or not found:
                 raise
         # What somebody added cannot stand beside ours, such as a rolling update's settings.
         await self._api.replace_spec(deployment)

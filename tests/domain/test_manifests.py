@@ -6,8 +6,9 @@ from pydantic import SecretStr
 
 from domain.box import Box, Spec
 from domain.catalog import Catalog
+from domain.drift import is_applied
 from domain.errors import Refused
-from domain.manifests import Credentials, render
+from domain.manifests import MANAGER, Credentials, render
 
 BOX = Box(id=uuid4(), customer_id=uuid4(), status="active", spec=Spec(tier="starter", release="r"))
 
@@ -97,3 +98,18 @@ def test_the_hash_changes_with_what_the_pod_reads_and_not_with_holds():
 def test_a_bad_catalog_names_the_place(fields, cause):
     with pytest.raises(Refused, match=cause):
         catalog(**fields)
+
+
+def test_an_object_is_not_applied_while_it_has_a_field_that_we_no_longer_set():
+    def claim(*names):
+        return {"kind": "Other", "metadata": {"name": "a"}, "spec": {"env": [{"name": name} for name in names]}}
+
+    def found(*names, manager=MANAGER):
+        fields = {"f:spec": {"f:env": {f'k:{{"name":"{name}"}}': {".": {}, "f:name": {}} for name in names}}}
+        entry = {"manager": manager, "operation": "Apply", "fieldsV1": fields}
+        return claim("ours", "old") | {"metadata": {"name": "a", "managedFields": [entry]}}
+
+    assert is_applied(claim("ours"), found("ours"))
+    assert not is_applied(claim("ours"), found("ours", "old"))
+    assert not is_applied(claim("ours"), found("ours", manager="other"))
+    assert not is_applied(claim("ours", "new"), found("ours"))

@@ -55,6 +55,17 @@ async def test_a_deletion_by_hand_is_planned_and_mended(world, active, path):
     assert ("lost data" in await active.incidents()) == (path in ("", CLAIM))
 
 
+async def test_a_job_writes_only_what_differs_and_drops_what_the_catalog_has_dropped(world):
+    target = await world.target(telegram_url="https://bots.example.com")
+    customer = await world.active_customer(target)
+    await eventually(customer.warmed_up)
+    assert await world.writes_during(customer.do("update"), customer) == []
+    await customer.do("suspend")
+    await world.put_in_catalog("targets", {}, target)
+    assert len(await world.writes_during(customer.do("update"), customer)) == 1
+    assert "TELEGRAM_API_ROOT" not in str((await customer.get(DEPLOYMENT))["spec"])
+
+
 async def test_a_plan_is_readable_masks_secrets_and_writes_nothing(world, active):
     assert (await clawctl("plan", active.email)).code == 0
     token = (await active.secret())["KIMI_API_KEY"]
