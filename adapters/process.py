@@ -1,6 +1,7 @@
 """How a server process starts and stops."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -19,6 +20,9 @@ def run_server(name: str, kind: type[Chosen], serve: Callable[[Chosen], Awaitabl
     """SIGTERM and SIGINT cancel `serve`, which then shuts down as its context managers say."""
     settings = kind.load()
     configure_logging(settings)
+    # By default the collector walks every imported module, and a listed page of objects many times over.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
     async def until_signalled() -> None:
         serving = asyncio.ensure_future(serve(settings))

@@ -1,13 +1,15 @@
 """The Kubernetes API as plain JSON. The library's typed models cost seconds to import and echo Secrets in errors."""
 
-import json
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+import orjson
 from kubernetes.aio import config
 from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
@@ -67,6 +69,10 @@ class KubeApi:
                 raise Refused(f"cannot load the Kubernetes configuration {source}: {said}") from None
 
         await load()
+        # Left to itself, aiohttp looks the proxy and ~/.netrc up in a thread, for every request.
+        settings.client_session_kwargs = {"trust_env": False}
+        if not proxy_bypass((server := urlsplit(settings.host)).hostname or ""):
+            settings.proxy = settings.proxy or getproxies().get(server.scheme)
         async with ApiClient(settings) as client:
             settings = client.configuration
             yield cls(client, load)
@@ -135,7 +141,7 @@ class KubeApi:
 
     async def request(self, method: str, path: str, body: object = None, **options: Any) -> Object:
         async with self.open(method, path, body, **options) as response:
-            answer: Object = json.loads(await response.read())
+            answer: Object = orjson.loads(await response.read())
             return answer
 
     async def _unless_missing(self, method: str, path: str, body: object = None, **options: Any) -> Object | None:
@@ -191,7 +197,7 @@ class KubeApi:
         }
         async with self.open("GET", path, query=query, timeout=_WATCH_SECONDS + _TIMEOUT_SECONDS) as response:
             async for line in response.content:
-                event = json.loads(line)
+                event = orjson.loads(line)
                 if event["type"] == "ERROR":
                     raise Outage(f"the watch on {path} ended: {event['object'].get('message')}")
                 yield event
