@@ -137,7 +137,14 @@ portal:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 512Mi}
   # Its host is that of the url.
-  ingress: {enabled: false, className: "", tlsSecret: "", annotations: {}}
+  ingress:
+    enabled: false
+    className: ""
+    tlsSecret: ""
+    # An access log would hold the setup links.
+    annotations:
+      nginx.ingress.kubernetes.io/enable-access-log: "false"
+      traefik.ingress.kubernetes.io/router.observability.accesslogs: "false"
 
 # The operators' console.
 console:

@@ -114,6 +114,14 @@ def test_a_key_is_made_only_when_none_is_named(render):
     assert key not in render("secrets.encryptionKeys.name=mine")
 
 
+def test_a_secret_that_each_render_makes_anew_cannot_replace_the_one_in_use(render):
+    first, second = (render("postgres.mode=standalone") for _ in range(2))
+    assert {name: item.get("immutable") for (kind, name), item in first.items() if item != second[kind, name]} == {
+        "claw-encryption": True,
+        "claw-postgres-app": True,
+    }
+
+
 def test_the_billing_worker_holds_only_what_it_needs(render):
     objects = render()
     assert not pod(objects, "billing")["spec"]["automountServiceAccountToken"]
@@ -257,3 +265,4 @@ def test_the_guides_web_values_expose_only_the_applications(helm, tmp_path):
         assert {"name": "web", "containerPort": port} in pod(objects, component)["spec"]["containers"][0]["ports"]
     hosts = {name: item["spec"]["rules"][0]["host"] for (kind, name), item in objects.items() if kind == "Ingress"}
     assert hosts == {"claw-portal": "setup.example.com", "claw-console": "console.example.com"}
+    assert list(objects["Ingress", "claw-portal"]["metadata"]["annotations"].values()) == ["false", "false"]

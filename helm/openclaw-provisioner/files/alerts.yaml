@@ -14,6 +14,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No billing worker is up, so new customers wait.
+      - alert: OpenClawServerDown
+        expr: max by (job) (up{job=~"openclaw-(admin|portal|console)"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica of {{ $labels.job }} is up.
       - alert: OpenClawHealthCheckStale
         expr: time() - max(max_over_time(claw_last_sweep_timestamp_seconds[1h])) > 900
         for: 10m

@@ -19,6 +19,8 @@ spec: {{- mergeOverwrite $spec .cloudnativepg.spec | toYaml | nindent 2 }}
 apiVersion: v1
 kind: Secret
 metadata: {{- include "claw.keptMetadata" (list $ "postgres-app") | nindent 2 }}
+# A render that cannot see the cluster makes a new password, which must never replace the one in use.
+immutable: true
 data:
   password: {{ b64enc $password | quote }}
   uri: {{ printf "postgresql://openclaw:%s@%s.%s.svc:5432/openclaw" (urlquery $password) $name $.Release.Namespace | b64enc | quote }}
