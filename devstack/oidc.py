@@ -89,13 +89,17 @@ class Provider:
                 raise web.HTTPBadRequest(text=f"{name} must be {value}")
         if not (asked.get("code_challenge") and asked.get("nonce") and "openid" in asked.get("scope", "").split()):
             raise web.HTTPBadRequest(text="code_challenge, nonce and the scope openid are required")
-        role = next((role for role in GROUPS if _same(asked.get("login_hint", ""), _hint(self._home, role))), None)
+        hint = asked.get("login_hint", request.cookies.get("provider", ""))
+        role = next((role for role in GROUPS if _same(hint, _hint(self._home, role))), None)
         if role is None:
             return web.Response(text="To sign in, use the link from `clawctl dev console`.\n")
         code = secrets.token_urlsafe()
         self._codes[code] = (role, asked, time.monotonic() + _CODE_SECONDS)
         state = {"state": asked["state"]} if "state" in asked else {}
-        raise web.HTTPFound(f"{self._redirect_uri}?{urlencode({'code': code, **state})}")
+        back = web.HTTPFound(f"{self._redirect_uri}?{urlencode({'code': code, **state})}")
+        # As at a real provider, the next sign-in asks nothing.
+        back.set_cookie("provider", hint, path="/authorize", httponly=True)
+        raise back
 
     async def _token(self, request: web.Request) -> web.Response:
         client = encode_basic_auth(CLIENT_ID, self._home.oidc_client_secret.read_text())

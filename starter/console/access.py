@@ -18,8 +18,9 @@ from joserfc.errors import JoseError
 from adapters.settings import ConsoleSettings, secret
 from domain.errors import Outage, one_line
 
-# A change of roles at the provider takes effect at the next sign-in.
 SESSION_SECONDS = 8 * 3600
+# A change of roles at the provider takes effect at the next sign-in, so acting needs a recent one.
+_SECONDS_TO_ASK, _SECONDS_TO_ACT = 15 * 60, 45 * 60
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "ES256", "ES384", "EdDSA"]
 
 
@@ -100,13 +101,17 @@ def _signed_in(request: Request) -> User | None:
     return user if user and user.until > time.time() else None
 
 
+def _sign_in_first(request: Request) -> HTTPException:
+    if request.method != "GET":
+        return HTTPException(401, "your sign-in has run out")
+    request.session["then"] = request.url.path[:200]
+    return HTTPException(303, "sign in first", {"Location": "/sign-in"})
+
+
 async def _viewer(request: Request) -> User:
     if user := _signed_in(request):
         return user
-    if request.method != "GET":
-        raise HTTPException(401, "your sign-in has run out")
-    request.session["then"] = request.url.path[:200]
-    raise HTTPException(303, "sign in first", {"Location": "/sign-in"})
+    raise _sign_in_first(request)
 
 
 async def _reader(request: Request) -> User:
@@ -121,9 +126,11 @@ Viewer = Annotated[User, Depends(_viewer)]
 Reader = Annotated[User, Depends(_reader)]
 
 
-async def _operator(user: Viewer) -> User:
+async def _operator(user: Viewer, request: Request) -> User:
     if not user.operator:
         raise HTTPException(403, f"{user.name} is a viewer, and this needs an operator")
+    if time.time() - (user.until - SESSION_SECONDS) > (_SECONDS_TO_ASK if request.method == "GET" else _SECONDS_TO_ACT):
+        raise _sign_in_first(request)
     return user
 
 

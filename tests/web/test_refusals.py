@@ -1,12 +1,15 @@
 """Walks the routes that the applications themselves declare, so that a new one cannot be left out."""
 
 import asyncio
+import json
 import re
+from base64 import b64decode, b64encode
 from datetime import timedelta
 from uuid import uuid4
 
 import httpx
 import pytest
+from itsdangerous import TimestampSigner
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
@@ -94,6 +97,26 @@ async def test_only_an_operators_own_confirmed_form_writes(stack, console, conso
     assert len(await active.jobs()) == 1
     assert [(await operator.post(action, data=form)).status_code for _ in range(2)] == [303, 303]
     await active.ended_jobs(2)
+
+
+async def test_an_old_sign_in_reads_but_acts_only_after_the_provider_is_asked_again(world, console, active):
+    operator, action = await console("operator"), f"/customers/{active.id}/do/suspend"
+    form = {"ticket": re.search(r'name="ticket" value="(.*?)"', (await operator.get(action)).text)[1]}
+    signer = TimestampSigner(world.fleet.keys.derive("console session")[0].hex())
+    (cookie,) = (each for each in operator.cookies.jar if each.name == "claw")
+    session = json.loads(b64decode(signer.unsign(cookie.value)))
+    session["user"]["until"] -= 46 * 60
+    cookie.value = signer.sign(b64encode(json.dumps(session).encode())).decode()
+    assert [(await operator.get("/")).status_code, (await operator.post(action, data=form)).status_code] == [200, 401]
+    again = await operator.get(action, follow_redirects=True)
+    assert [reply.url.path for reply in (*again.history, again)] == [
+        action,
+        "/sign-in",
+        "/authorize",
+        "/signed-in",
+        action,
+    ]
+    assert (await operator.post(action, data=form)).status_code == 303
 
 
 async def test_no_route_of_the_portal_takes_a_bad_link(world, http):
