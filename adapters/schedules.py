@@ -60,6 +60,15 @@ async def ensure_run_schedule(client: Client, of: runs.Schedule) -> None:
             raise
 
 
+async def require_a_turn(client: Client, of: runs.Schedule) -> None:
+    """Temporal takes a day that never comes, such as 30 February."""
+    with reaching():
+        described = await client.get_schedule_handle(f"schedule-{of.id}").describe()
+    if not described.info.next_action_times:
+        await delete_run_schedule(client, of)
+        raise Invalid("cron: no date matches it")
+
+
 async def delete_run_schedule(client: Client, of: runs.Schedule) -> None:
     with reaching():
         try:

@@ -98,13 +98,14 @@ class Runs:
         raise NotFound("the customer has no schedule of that name")
 
     async def add_schedule(self, customer_id: UUID, new: NewSchedule) -> Schedule:
-        from adapters.schedules import ensure_run_schedule
+        from adapters.schedules import ensure_run_schedule, require_a_turn
 
         client = (await self._fleet.workflows()).client
         # Temporal is the judge of a cron expression, so the row stands only if it takes the Schedule.
         async with self._database.transaction() as db:
             (await new_runs.runnable(db, customer_id)).latest.profile(new.profile)
             await ensure_run_schedule(client, schedule := await run_schedules.add(db, customer_id, new))
+            await require_a_turn(client, schedule)
         return schedule
 
     async def delete_schedule(self, customer_id: UUID, name: str) -> None:

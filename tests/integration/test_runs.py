@@ -137,8 +137,9 @@ async def test_a_temporal_schedule_keeps_its_overlap_policy_cap_and_budget(world
     await eventually(active.run_states, ["Succeeded"] * len(states), seconds=20)
 
 
-async def test_a_bad_cron_expression_is_refused_and_leaves_nothing(world, active):
-    ran = await clawctl("run", "schedule", "add", active.id, "s", "--cron", "61 7 * * *")
+@pytest.mark.parametrize("cron", ["61 7 * * *", "0 7 30 2 *"])
+async def test_a_bad_cron_expression_is_refused_and_leaves_nothing(world, active, cron):
+    ran = await clawctl("run", "schedule", "add", active.id, "s", "--cron", cron)
     assert (ran.code, "cron" in ran.err, await world.runs.schedules(active.id)) == (1, True, [])
 
 
