@@ -17,17 +17,18 @@ from domain.errors import Refused
 from starter.cli.output import table
 from starter.client import Fleet
 
+# They run in this order, each on the boxes that the earlier ones made.
 SUITES = {
     "costs": costs.run,
     "provisioning": provisioning.run,
     "webhook": webhook.run,
-    "scale": scale.run,
+    "500": scale.run_small,
     "slow-pods": provisioning.run_behind_slow_pods,
     "health": health.run,
     "plan": fleet.run_plan,
     "rollout": fleet.run_rollout,
+    "5000": scale.run_large,
     "cli": cli.run,
-    # Last, since the boxes that it adds are only rows.
     "web": web.run,
 }
 REAL_NODE_SUITES = {"first-reply": first_reply.run}
@@ -55,10 +56,11 @@ async def _measure(names: list[str], node: NodeKind) -> list[Figure]:
 
 
 def main() -> None:
-    names = sorted(sys.argv[1:] or SUITES, key=lambda name: name == "web")
-    real = set(names) <= set(REAL_NODE_SUITES)
-    if not real and (unknown := set(names) - set(SUITES)):
+    asked = set(sys.argv[1:] or SUITES)
+    real = asked <= set(REAL_NODE_SUITES)
+    if not real and (unknown := asked - set(SUITES)):
         sys.exit(f"unknown suite {', '.join(unknown)}; choose from {', '.join(SUITES)}")
+    names = [name for name in SUITES | REAL_NODE_SUITES if name in asked]
     try:
         figures = uvloop.run(_measure(names, "real" if real else "simulated"))
     except Refused as refusal:

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from uuid import UUID, uuid4
 
 from adapters.kube.api import KubeApi
@@ -13,6 +13,8 @@ from domain.inputs import NewCustomer
 from starter.client import Fleet
 
 USER = 1234
+# Fewer than the workflows that a worker keeps in memory.
+_BATCH = 400
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Bench:
     stack: Stack
     fleet: Fleet
     api: KubeApi
+    # By the size of the fleet.
+    times: dict[int, list[Figure]] = field(default_factory=dict)
 
     async def customers(self, count: int) -> list[UUID]:
         fields = ({"email": f"{uuid4().hex}@example.com", "bot_token": bot_token()} for _ in range(count))
@@ -72,8 +76,9 @@ class Bench:
 
     async def fleet_of(self, count: int) -> int:
         """Makes up at least so many active boxes, lets their mail go out, and says how many there are."""
-        if (lacking := count - len(await self.fleet.statuses("active"))) > 0:
-            await self.provision(lacking)
+        lacking = count - len(await self.fleet.statuses("active"))
+        for left in range(lacking, 0, -_BATCH):
+            await self.provision(min(left, _BATCH))
         async with self.fleet.database.connection() as db:
             while await db.fetchval("SELECT count(*) FROM claw_outbox"):
                 await asyncio.sleep(1)

@@ -14,7 +14,9 @@ _ROWS = 5000
 
 def seconds(*arguments: object) -> float:
     began = time.monotonic()
-    subprocess.run([Path(sys.executable).with_name("clawctl"), *map(str, arguments)], check=True, capture_output=True)
+    ran = subprocess.run([Path(sys.executable).with_name("clawctl"), *map(str, arguments)], capture_output=True)
+    if ran.returncode:
+        raise RuntimeError(f"clawctl {arguments[0]} failed: {(ran.stdout + ran.stderr).decode()}")
     return time.monotonic() - began
 
 
@@ -31,7 +33,4 @@ async def run(bench: Bench) -> list[Figure]:
         Figure(f"clawctl customer import, {_ROWS} rows", seconds("customer", "import", file)),
         Figure("clawctl --help", _median("--help"), limit=0.5),
         Figure("clawctl status", _median("status", customer_id), limit=1),
-        Figure("clawctl provision", seconds("provision", customer_id, "--tier", "starter")),
-        Figure("clawctl list", _median("list")),
-        Figure("clawctl list --json", _median("list", "--json")),
     ]

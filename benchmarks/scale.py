@@ -1,46 +1,72 @@
-"""One worker with 500 customers, and then with 5,000."""
+"""Every command, route and page, and the worker at rest, with 500 boxes and with 5,000."""
 
 import asyncio
-import time
+from contextlib import suppress
 from statistics import median
+from uuid import UUID
 
 import psutil
 
-from benchmarks import cli
+from benchmarks import cli, health, web
 from benchmarks.bench import Bench, Figure
+from domain.errors import NotFound
+from domain.rollouts import Policy
+from starter.changes import Changes
 
-_SMALL, _LARGE = 500, 5000
-_IDLE_SECONDS = 30
-
-
-async def _sweep(bench: Bench) -> float:
-    began = time.monotonic()
-    await bench.fleet.check_health()
-    return time.monotonic() - began
-
-
-async def _times(bench: Bench, count: int) -> dict[str, float]:
-    await bench.fleet_of(count)
-    one = (await bench.fleet.statuses("active"))[0].customer_id
-    commands = (("status", one), ("list",), ("restart", one), ("plan",), ("capacity",), ("doctor",))
-    times = {f"clawctl {command[0]}": cli.seconds(*command) for command in commands}
-    return {"Health check": median([await _sweep(bench) for _ in range(3)]), **times}
+SMALL, LARGE = 500, 5000
+# Two of the workers' slowest rounds, and one renewal of their watches.
+_IDLE_SECONDS = 60
+# In an order that a new customer's box allows. ID stands for that customer.
+_COMMANDS = """
+    provision ID --tier starter, status ID, update ID --thinking high, resize ID --tier pro, suspend ID, reactivate ID,
+    restart ID, rotate-token ID, upgrade ID, run start ID, run list ID, run schedule list ID, backup list ID, jobs ID,
+    plan ID, replay ID, setup-link ID, rollout pin ID, pause ID --reason benchmark, pauses, resume ID, destroy ID --yes,
+    incidents, catalog show, catalog history, rollout status, db migrate, billing compare, adopt --dry-run,
+    list, list --json, capacity, doctor, keys rotate, plan, repair, replay --all
+"""
 
 
-async def run(bench: Bench) -> list[Figure]:
-    """It must come before any suite that makes more than 500 boxes."""
-    small, large = await _times(bench, _SMALL), await _times(bench, _LARGE)
-    worker = psutil.Process(bench.stack.pid("worker"))
+def _commands(customer_id: UUID) -> list[Figure]:
+    lines = map(str.strip, _COMMANDS.split(","))
+    return [Figure(f"clawctl {line}", cli.seconds(*line.replace("ID", str(customer_id)).split())) for line in lines]
+
+
+async def _have_a_rollout(changes: Changes) -> None:
+    """For the commands and pages that show one. No box lacks its release, so it changes none."""
+    with suppress(NotFound):
+        await changes.rollout()
+        return
+    await changes.start_rollout(Policy(release=(await changes.catalog()).default_release))
+
+
+async def _times(bench: Bench, count: int) -> list[Figure]:
+    if (boxes := await bench.fleet_of(count)) > count * 1.01:
+        raise RuntimeError(f"earlier suites have made {boxes} boxes, so this one cannot have {count}")
+    await _have_a_rollout(Changes(bench.fleet))
+    sweep = Figure("Health check, median", median([await health.seconds(bench) for _ in range(3)]))
+    (customer_id,) = await bench.customers(1)
+    bench.times[count] = [sweep, *_commands(customer_id), *await web.pages(bench)]
+    return bench.times[count]
+
+
+async def run_small(bench: Bench) -> list[Figure]:
+    return await _times(bench, SMALL)
+
+
+async def run_large(bench: Bench) -> list[Figure]:
+    sweep, *others = await _times(bench, LARGE)
+    figures = [Figure(sweep.name, sweep.value, limit=5), *others]
+    if small := bench.times.get(SMALL):
+        growths = [(large.value / each.value, each.name) for each, large in zip(small, figures, strict=True)]
+        figures += [
+            Figure(f"Growth: {name}", times, "times", limit=12) for times, name in (growths[0], max(growths[1:]))
+        ]
+    worker, events = psutil.Process(bench.stack.pid("worker")), await health.events(bench)
     worker.cpu_percent()
     await asyncio.sleep(_IDLE_SECONDS)
-    figures = [
-        Figure(f"{name}, {count} boxes", times[name], limit=5 if (name, count) == ("Health check", _LARGE) else None)
-        for name in small
-        for count, times in ((_SMALL, small), (_LARGE, large))
-    ]
     return [
         *figures,
-        Figure("Growth of the health check", large["Health check"] / small["Health check"], "times", limit=12),
         Figure("The idle worker's CPU", worker.cpu_percent(), "% of a core", limit=2),
         Figure("The worker's memory", worker.memory_info().rss / 10**6, "MB", limit=500),
+        Figure("Events added to idle customers' histories", await health.events(bench) - events, "events", limit=0),
     ]

@@ -1,11 +1,12 @@
-"""The admin API, the console and the dashboard's events, with 5,000 customers."""
+"""The admin API, the pages and the dashboard's events."""
 
 import json
+import re
 import resource
 import ssl
 import time
-from contextlib import AsyncExitStack, suppress
-from statistics import quantiles
+from contextlib import AsyncExitStack
+from statistics import median, quantiles
 from uuid import UUID
 
 import httpx
@@ -15,31 +16,49 @@ from adapters.links import Links
 from adapters.settings import LinkSettings
 from benchmarks.bench import Bench, Figure
 from domain.commands import Command, Kind
-from domain.errors import Refused
-from domain.rollouts import Policy, State
-from starter.changes import Changes
+from domain.runs import NewRun
+from starter.runs import Runs
 
-_CUSTOMERS, _CONNECTED, _CHANGES, _REQUESTS = 5000, 1000, 40, 100
-# The pages read only Postgres, so most boxes are rows alone: active, with three jobs each in the last day.
-_MAKE_ACTIVE = """
-    WITH made AS (UPDATE boxes SET status = 'active' WHERE status = 'pending' RETURNING customer_id, revision_id),
-    specs AS (
-        UPDATE claw_revisions SET spec = spec || '{"tier": "pro", "release": "stand-in", "target": "default"}'
-        WHERE id IN (SELECT revision_id FROM made)
-    )
-    INSERT INTO operator_jobs (customer_id, job_type, status, actor, created_at, completed_at)
-    SELECT customer_id, 'update', 'complete', 'benchmark', at, at + random() * interval '20 s'
-    FROM (SELECT customer_id, now() - random() * interval '1 day' AS at FROM made, generate_series(1, 3)) jobs
+_CONNECTED, _CHANGES, _REQUESTS = 1000, 40, 100
+_API = """
+    /customers /customers?after=LAST /customers?tier=team /customers/ID /customers/ID/jobs /jobs/JOB /customers/ID/runs
+    /runs/RUN /runs/RUN/logs /customers/ID/schedules /customers/ID/backups /customers/ID/setup /plan?customer_id=ID
+    /catalog /catalog/versions /rollouts/latest /pauses /incidents
+"""
+_CONSOLE = """
+    / /?search=abc1 /customers/ID /customers/ID/do/resize /customers/ID/run /runs/RUN
+    /api/fleet /api/customers /api/customers/ID /api/runs/RUN
 """
 
 
-async def _p95(http: httpx.AsyncClient, url: str) -> float:
-    seconds = []
-    for _ in range(_REQUESTS):
-        began = time.monotonic()
-        (await http.get(url)).raise_for_status()
-        seconds.append(time.monotonic() - began)
-    return quantiles(seconds, n=20)[-1] * 1000
+async def _milliseconds(http: httpx.AsyncClient, url: str, method: str = "GET") -> float:
+    began = time.monotonic()
+    (await http.request(method, url)).raise_for_status()
+    return (time.monotonic() - began) * 1000
+
+
+async def pages(bench: Bench) -> list[Figure]:
+    everyone, runs = [box.customer_id for box in await bench.fleet.statuses("active")], Runs(bench.fleet)
+    run = await runs.wait((await runs.start(one := everyone[0], NewRun())).id)
+    ids = {"ID": one, "LAST": everyone[-100], "RUN": run.id, "JOB": (await bench.fleet.jobs(one, 1))[0].job_id}
+    certificates, api, console = bench.stack.certificates, f"{bench.stack.url('admin')}/v1", bench.stack.url("console")
+    urls = {
+        f"{name} {path}": root + re.sub("[A-Z]+", lambda word: str(ids[word[0]]), path)
+        for name, root, paths in (("API", api, _API), ("Console", console, _CONSOLE))
+        for path in paths.split()
+    }
+    urls["Setup page"] = Links(bench.fleet.keys, LinkSettings.load()).setup(one).url
+    context = ssl.create_default_context(cafile=certificates / "ca.crt")
+    context.load_cert_chain(certificates / "local.crt", certificates / "local.key")
+    async with httpx.AsyncClient(verify=context, timeout=120) as http:
+        await http.get(bench.stack.sign_in_link("operator"), follow_redirects=True)
+        figures = [Figure("API /plan", await _milliseconds(http, f"{api}/plan") / 1000)]
+        for name, url in urls.items():
+            times = [await _milliseconds(http, url) for _ in range(_REQUESTS)]
+            figures.append(Figure(f"{name}, p95", quantiles(times, n=20)[-1], "ms", limit=150))
+        times = [await _milliseconds(http, f"{api}/customers/{each}/update", "POST") for each in everyone[:20]]
+    await bench.until(everyone, "active")
+    return [*figures, Figure("API POST of a command, median", median(times), "ms")]
 
 
 async def _event_delay(bench: Bench, changing: list[UUID], others: list[UUID]) -> float:
@@ -63,30 +82,6 @@ async def _event_delay(bench: Bench, changing: list[UUID], others: list[UUID]) -
 async def run(bench: Bench) -> list[Figure]:
     await bench.fleet_of(_CHANGES)
     real = [box.customer_id for box in await bench.fleet.statuses("active")][:_CHANGES]
-    changes = Changes(bench.fleet)
-    await changes.start_rollout(Policy(release=(await changes.catalog()).default_release))
-    with suppress(Refused):
-        await changes.steer_rollout(State.ABORTED)
-    await bench.customers(max(0, _CUSTOMERS - len(await bench.fleet.statuses())))
-    async with bench.fleet.database.connection() as db:
-        await db.execute(f"{_MAKE_ACTIVE}; ANALYZE")
-    everyone = [box.customer_id for box in await bench.fleet.statuses()]
-    certificates, api, console = bench.stack.certificates, bench.stack.url("admin"), bench.stack.url("console")
-    context = ssl.create_default_context(cafile=certificates / "ca.crt")
-    context.load_cert_chain(certificates / "local.crt", certificates / "local.key")
-    async with httpx.AsyncClient(verify=context) as http:
-        await http.get(bench.stack.sign_in_link("operator"), follow_redirects=True)
-        pages = [
-            Figure(f"{name}, p95", await _p95(http, url), "ms", limit=150)
-            for name, url in {
-                f"Fleet page, {len(everyone)} customers": console,
-                "Fleet page, searching": f"{console}/?search=abc1",
-                "Customer page": f"{console}/customers/{real[0]}",
-                "API list, first page of 100": f"{api}/v1/customers",
-                "API list, last page": f"{api}/v1/customers?after={everyone[-100]}",
-                "API list, a filter that matches nobody": f"{api}/v1/customers?tier=team",
-            }.items()
-        ]
-    others = [each for each in everyone if each not in real][: _CONNECTED - _CHANGES]
+    others = await bench.customers(_CONNECTED - _CHANGES)
     delay = await _event_delay(bench, real, others)
-    return [*pages, Figure(f"Status change to its dashboard, {_CONNECTED} connected, worst", delay, "ms", limit=250)]
+    return [Figure(f"Status change to its dashboard, {_CONNECTED} connected, worst", delay, "ms", limit=250)]
