@@ -1,7 +1,6 @@
 """How a server process starts and stops."""
 
 import asyncio
-import gc
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import TypeVar
 import structlog
 import uvloop
 
+from adapters.garbage import collect_seldom
 from adapters.settings import ServerSettings
 from adapters.telemetry import configure_logging
 
@@ -20,9 +20,7 @@ def run_server(name: str, kind: type[Chosen], serve: Callable[[Chosen], Awaitabl
     """SIGTERM and SIGINT cancel `serve`, which then shuts down as its context managers say."""
     settings = kind.load()
     configure_logging(settings)
-    # By default the collector walks every imported module, and a listed page of objects many times over.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    collect_seldom()
 
     async def until_signalled() -> None:
         serving = asyncio.ensure_future(serve(settings))

@@ -1,12 +1,14 @@
 """Every command, route and page, and the worker at rest, with 500 boxes and with 5,000."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import suppress
 from statistics import median
 from uuid import UUID
 
 import psutil
 
+from adapters.settings import HealthSettings
 from benchmarks import cli, health, web
 from benchmarks.bench import Bench, Figure
 from domain.errors import NotFound
@@ -49,6 +51,12 @@ async def _times(bench: Bench, count: int) -> list[Figure]:
     return bench.times[count]
 
 
+async def _cpu_seconds(process: psutil.Process, during: Awaitable[object]) -> float:
+    before = sum(process.cpu_times()[:2])
+    await during
+    return sum(process.cpu_times()[:2]) - before
+
+
 async def run_small(bench: Bench) -> list[Figure]:
     return await _times(bench, SMALL)
 
@@ -62,11 +70,12 @@ async def run_large(bench: Bench) -> list[Figure]:
             Figure(f"Growth: {name}", times, "times", limit=12) for times, name in (growths[0], max(growths[1:]))
         ]
     worker, events = psutil.Process(bench.stack.pid("worker")), await health.events(bench)
-    worker.cpu_percent()
-    await asyncio.sleep(_IDLE_SECONDS)
+    resting = await _cpu_seconds(worker, asyncio.sleep(_IDLE_SECONDS)) / _IDLE_SECONDS
+    checking = await _cpu_seconds(worker, health.seconds(bench)) / HealthSettings.model_fields["health_seconds"].default
     return [
         *figures,
-        Figure("The idle worker's CPU", worker.cpu_percent(), "% of a core", limit=2),
+        Figure("The idle worker's CPU, between health checks", 100 * resting, "% of a core"),
+        Figure("With health checks at their default pace", 100 * (resting + checking), "% of a core", limit=2),
         Figure("The worker's memory", worker.memory_info().rss / 10**6, "MB", limit=500),
         Figure("Events added to idle customers' histories", await health.events(bench) - events, "events", limit=0),
     ]

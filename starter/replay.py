@@ -1,5 +1,6 @@
 """Replays live histories against this code."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from uuid import UUID
 
@@ -11,6 +12,8 @@ from adapters.temporal import reaching
 from domain.errors import Refused, one_line
 from domain.names import TASK_QUEUE
 from workflows.runner import WORKFLOWS, sandbox
+
+_AT_ONCE = 50
 
 
 async def replay(histories: AsyncIterator[WorkflowHistory]) -> dict[str, str | None]:
@@ -36,9 +39,11 @@ async def replay_live(client: Client, customer_id: UUID | None) -> dict[str, str
         raise Refused(f"customer {customer_id} has no running workflow")
 
     async def histories() -> AsyncIterator[WorkflowHistory]:
-        for run in runs:
+        for start in range(0, len(runs), _AT_ONCE):
+            handles = [client.get_workflow_handle(run.id, run_id=run.run_id) for run in runs[start : start + _AT_ONCE]]
             with reaching():
-                history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
-            yield history
+                fetched = await asyncio.gather(*(handle.fetch_history() for handle in handles))
+            for history in fetched:
+                yield history
 
     return await replay(histories())

@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from adapters.garbage import collect_seldom
 from domain.errors import Outage, Refused, redact
 from starter.cli import (
     backups,
@@ -52,6 +53,7 @@ app.add_typer(dev.app, name="dev", rich_help_panel="Local stack")
 
 
 def main() -> None:
+    collect_seldom()
     try:
         sys.exit(app(standalone_mode=False))
     except (Refused, Outage) as error:
