@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import AsyncIterator
 from uuid import UUID
 
 from temporalio.api.enums.v1 import EventType
@@ -10,6 +11,8 @@ from benchmarks.bench import Bench, Figure
 from domain.box import Tier
 from domain.commands import Command, JobStatus, Kind
 from domain.inputs import Update
+from domain.runs import NewRun
+from starter.runs import Runs
 
 _ACTIONS = (
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED,
@@ -29,26 +32,37 @@ _LIFE = (
 
 
 async def _so_far(bench: Bench, customer_id: UUID) -> Counter[str]:
-    # A job is complete a moment before its workflow task is.
-    await asyncio.sleep(1)
-    history = await (await bench.fleet.workflows()).client.get_workflow_handle(str(customer_id)).fetch_history()
-    writes = await bench.stack.cluster_writes()
+    # A job is complete, and a run has its result, a moment before the workflow is done.
+    await asyncio.sleep(2)
+    client, runs = (await bench.fleet.workflows()).client, await Runs(bench.fleet).latest(customer_id, 1)
+    handles = map(client.get_workflow_handle, (str(customer_id), *(f"run-{each.id}" for each in runs)))
+    events = [event for handle in handles for event in (await handle.fetch_history()).events]
     return Counter(
-        events=len(history.events),
-        actions=sum(event.event_type in _ACTIONS for event in history.events),
-        writes=sum(str(customer_id) in each["requestURI"] for each in writes),
+        events=len(events),
+        actions=sum(event.event_type in _ACTIONS for event in events),
+        writes=sum(str(customer_id) in each["requestURI"] for each in await bench.stack.cluster_writes()),
     )
+
+
+async def _operations(bench: Bench, customer_id: UUID) -> AsyncIterator[str]:
+    """Names each as it ends."""
+    for command, update in _LIFE:
+        job = await bench.fleet.wait((await bench.fleet.submit(customer_id, command, update)).job_id)
+        assert job.status == JobStatus.COMPLETE, job.error
+        yield command.kind
+        if command.kind is Kind.REACTIVATE:
+            runs = Runs(bench.fleet)
+            await runs.wait((await runs.start(customer_id, NewRun())).id)
+            yield "run"
 
 
 async def run(bench: Bench) -> list[Figure]:
     (customer_id,) = await bench.customers(1)
     figures, before = [], Counter[str]()
-    for command, update in _LIFE:
-        job = await bench.fleet.wait((await bench.fleet.submit(customer_id, command, update)).job_id)
-        assert job.status == JobStatus.COMPLETE, job.error
+    async for name in _operations(bench, customer_id):
         after = await _so_far(bench, customer_id)
         for unit in after:
-            limit = 25 if (command.kind, unit) == (Kind.PROVISION, "events") else None
-            figures.append(Figure(f"One {command.kind}", after[unit] - before[unit], unit, limit=limit))
+            limit = 25 if (name, unit) == (Kind.PROVISION, "events") else None
+            figures.append(Figure(f"One {name}", after[unit] - before[unit], unit, limit=limit))
         before = after
     return figures
