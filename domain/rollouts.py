@@ -12,6 +12,8 @@ from domain.readiness import DONE, Vitals
 
 # One or two crashes long after an upgrade may as well be the node's doing.
 _LATE_CRASHES = 3
+# A box that could take the release, now that the rollout is complete.
+MISSED = "missed"
 
 
 class Policy(Input):
@@ -84,7 +86,7 @@ class Progress(Rollout):
     # Whether new boxes get the release too.
     is_default: bool
     boxes: Tally
-    # The boxes that lack the release and have not been tried, by why: waiting, pinned, paused, unhealthy, adopted.
+    # The boxes that lack the release and have not been tried, by why.
     left: dict[str, int]
     failures: list[Failure]
 

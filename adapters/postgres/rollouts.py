@@ -14,13 +14,18 @@ from domain.commands import Command, Kind
 from domain.errors import Refused
 from domain.fleet_work import LISTED
 from domain.lifecycle import Order
-from domain.rollouts import Failure, Policy, Progress, Rollout, State, Tally, WaveKind
+from domain.rollouts import MISSED, Failure, Policy, Progress, Rollout, State, Tally, WaveKind
 
 # The boxes that lack the release of rollout $1 and have not been tried, each with what stands in its way.
 _LEFT = f"""
     SELECT b.id, b.customer_id, spec ->> 'target' AS target, spec ->> 'release' AS release, holds <> '{{}}' AS held,
         CASE
             WHEN b.customer_id IN (SELECT customer_id FROM claw_pins) THEN 'pinned'
+            WHEN EXISTS (
+                SELECT FROM operator_jobs j
+                WHERE j.customer_id = b.customer_id AND job_type = 'upgrade' AND j.status = 'complete'
+                    AND j.completed_at > o.created_at AND j.actor NOT LIKE 'rollout %'
+            ) THEN 'upgraded by hand'
             WHEN adopted IS NOT NULL THEN 'adopted'
             WHEN {PAUSED} THEN 'paused'
             WHEN b.customer_id IN (SELECT customer_id FROM claw_commands) THEN 'busy'
@@ -112,8 +117,9 @@ async def left(db: Connection, rollout: Rollout) -> list[asyncpg.Record]:
 
 async def progress(db: Connection, rollout: Rollout) -> Progress:
     counts: dict[str, int] = {}
+    untried = MISSED if rollout.state is State.COMPLETE else "waiting"
     for row in await left(db, rollout):
-        standing = "waiting" if row["standing"] == "busy" else row["standing"]
+        standing = untried if row["standing"] in ("waiting", "busy") else row["standing"]
         counts[standing] = counts.get(standing, 0) + row["count"]
     failures = await db.fetch(
         f"""

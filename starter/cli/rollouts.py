@@ -31,6 +31,8 @@ def _wave(progress: "Progress") -> str:
 
 
 def _show(progress: "Progress", as_json: bool) -> None:
+    from domain.rollouts import MISSED
+
     policy = progress.policy
     pairs = [
         ("rollout", f"{progress.id}, to {policy.release}" + (f" on {policy.target}" if policy.target else "")),
@@ -45,6 +47,7 @@ def _show(progress: "Progress", as_json: bool) -> None:
             if progress.state == "complete" and not progress.is_default
             else None,
         ),
+        ("next", "start it again for the boxes that it missed" if MISSED in progress.left else None),
         *(("failed", f"{each.customer_id}, now on {each.release}: {each.problem}") for each in progress.failures),
     ]
     emit(as_json, progress, None if as_json else facts(pairs))

@@ -99,3 +99,20 @@ async def test_one_runs_at_a_time_outlives_its_workflow_and_can_be_aborted(world
     assert (await clawctl("rollout", "abort")).code == 0
     ended = await fleet.at_rest()
     assert (ended.state, ended.boxes.proven, sum(await fleet.upgraded())) == ("aborted", 1, 1)
+
+
+async def test_it_leaves_a_box_that_a_person_upgrades_meanwhile_and_counts_those_it_missed(world, fleet):
+    hotfix, _ = await world.release()
+    mended, late, *_ = fleet.customers
+    for each in (mended, late):
+        await world.changes.pin(each.id, pinned=True)
+    await fleet.start(soak_seconds=1)
+    await world.changes.steer_rollout(State.PAUSED)
+    await mended.do("upgrade", release=hotfix)
+    await world.changes.pin(mended.id, pinned=False)
+    await world.changes.steer_rollout(State.RUNNING)
+    assert (await fleet.at_rest()).state == "complete"
+    await world.changes.pin(late.id, pinned=False)
+    assert (await mended.box()).release == hotfix
+    assert (await world.changes.rollout()).left == {"upgraded by hand": 1, "missed": 1}
+    assert "start it again" in (await clawctl("rollout", "status")).out
