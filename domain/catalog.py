@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyAddress, Plai
 
 from domain.box import Spec, Tier
 from domain.errors import Refused, one_line
-from domain.model import Input
+from domain.model import Input, expecting
 from domain.quantities import Mebibytes, Millicores
 
 _OWN_CLUSTER = "default"
@@ -46,9 +46,15 @@ def _private(url: str) -> str:
     return url
 
 
-Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$")]
+Name = Annotated[
+    str,
+    Field(pattern=r"^[a-z0-9]([a-z0-9.-]{0,61}[a-z0-9])?$"),
+    expecting("up to 63 small letters and digits, with dots or hyphens only between them"),
+]
 Image = Annotated[str, AfterValidator(_pinned)]
-Prose = Annotated[str, Field(max_length=100_000, pattern=r"^[^\x00]*$")]
+Prose = Annotated[
+    str, Field(max_length=100_000, pattern=r"^[^\x00]*$"), expecting("text of up to 100,000 characters, with no NUL")
+]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Network = Annotated[
     IPv4Network | IPv6Network, BeforeValidator(lambda text: ip_network(str(text))), PlainSerializer(str)
@@ -97,7 +103,7 @@ class MemoryOverhead(Input):
 class Release(Input):
     image: Image
     probe: Probe = Probe()
-    state_path: str = Field("/home/agent", pattern=r"^/.+")
+    state_path: Annotated[str, Field(pattern=r"^/.+"), expecting("an absolute path")] = "/home/agent"
     user: int = Field(1000, gt=0)
     memory_overhead: MemoryOverhead = MemoryOverhead()
 
@@ -128,7 +134,11 @@ class Destination(Input):
 class Store(Input):
     """An S3-compatible bucket, as a target's pods reach it."""
 
-    url: str = Field(pattern=r"^https?://[\w.-]+(:\d+)?(/[\w.-]+)+$", max_length=500)
+    url: Annotated[
+        str,
+        Field(pattern=r"^https?://[\w.-]+(:\d+)?(/[\w.-]+)+$", max_length=500),
+        expecting("an address with a bucket, such as https://s3.example.com/backups"),
+    ]
     region: Name = "us-east-1"
     egress: tuple[Destination, ...] = Field(min_length=1)
     # With restic and sqlite3. By default the box's own.

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 from domain.box import Hold, Tier
 from domain.catalog import Name
 from domain.errors import Refused, one_line, redact
-from domain.model import Input, Model
+from domain.model import Input, Model, expecting
 
 MAX_PAYLOAD_BYTES = 4096
 # Carries no command: it only makes the workflow look in Postgres for work.
@@ -53,7 +53,7 @@ def _plain(value: str) -> str:
     return value
 
 
-SnapshotName = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]
+SnapshotName = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$"), expecting("12 hexadecimal digits")]
 CommandId = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_plain)]
 
 

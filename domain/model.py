@@ -1,7 +1,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError
+from pydantic_core.core_schema import custom_error_schema
 
 from domain.errors import Invalid, one_line
 
@@ -26,6 +27,13 @@ class Input(Model):
             return cls.model_validate(data)
         except ValidationError as error:
             raise Invalid(explain(error)) from None
+
+
+def expecting(words: str) -> GetPydanticSchema:
+    """Words for the constraints before it, where the library would quote a regular expression."""
+    return GetPydanticSchema(
+        lambda kind, schema_of: custom_error_schema(schema_of(kind), "shape", custom_error_message=f"expected {words}")
+    )
 
 
 def explain(error: ValidationError, spell: Callable[[str], str] = str) -> str:

@@ -9,9 +9,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from domain.catalog import Name
 from domain.errors import one_line
-from domain.model import Input, Model
+from domain.model import Input, Model, expecting
 
-Reason = Annotated[str, Field(max_length=300, pattern=r"\S"), AfterValidator(one_line)]
+Reason = Annotated[
+    str, Field(max_length=300, pattern=r"\S"), expecting("a reason of up to 300 characters"), AfterValidator(one_line)
+]
 
 
 class Scope(Input):

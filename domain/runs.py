@@ -14,7 +14,7 @@ from domain.box import Box, Room
 from domain.catalog import Name, Profile, Prose
 from domain.commands import Kind
 from domain.errors import Refused
-from domain.model import Input, Model
+from domain.model import Input, Model, expecting
 
 # For one box, whatever its schedules allow.
 MOST_RUNNING, MOST_QUEUED = 5, 100
@@ -111,9 +111,16 @@ class Overlap(StrEnum):
     QUEUE = "Queue"
 
 
+Cron = Annotated[
+    str,
+    Field(max_length=300, pattern=r"^[A-Za-z0-9*,/-]+( [A-Za-z0-9*,/-]+){4}$"),
+    expecting("five fields with one space between them, such as 0 9 * * 1-5"),
+]
+
+
 class NewSchedule(NewRun):
     name: Name
-    cron: Annotated[str, Field(max_length=300, pattern=r"^[A-Za-z0-9*,/-]+( [A-Za-z0-9*,/-]+){4}$")] | None = None
+    cron: Cron | None = None
     every_seconds: int | None = Field(None, ge=60, le=366 * 86400)
     overlap: Overlap = Overlap.FORBID
     max_concurrent: int | None = Field(None, ge=1, le=MOST_RUNNING)

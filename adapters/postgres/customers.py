@@ -12,7 +12,7 @@ from adapters.postgres.database import Connection
 from domain.box import AgentSettings, Box, BoxStatus, Spec, Tier
 from domain.errors import NotFound, Refused, one_line
 from domain.inputs import NewCustomer
-from domain.model import Input, Model
+from domain.model import Input, Model, expecting
 from domain.pauses import covering
 
 
@@ -51,7 +51,9 @@ class Status(Model):
     last_seen: datetime | None
 
 
-Text = Annotated[str, Field(max_length=320, pattern=r"^[^\x00]*$")]
+Text = Annotated[
+    str, Field(max_length=320, pattern=r"^[^\x00]*$"), expecting("text of up to 320 characters, with no NUL")
+]
 
 
 class Filter(Input):

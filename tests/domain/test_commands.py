@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from domain.commands import SIGNALS, Command, Kind, read_signal
 from domain.errors import Refused, one_line, redact
 from domain.inputs import NewCustomer, Update
+from domain.rollouts import Policy
+from domain.runs import NewSchedule
 
 TOKEN = "123456789:AAE-abcdefghijklmnopqrstuvwxyz_0123"
 json_values = st.recursive(
@@ -69,3 +71,16 @@ def test_credentials_are_redacted():
     text = f"GET /bot{TOKEN}/getMe, Bearer abc, postgresql://user:pass@db/x"
     assert redact(text) == "GET /bot[redacted]/getMe, Bearer [redacted], postgresql://[redacted]@db/x"
     assert one_line("a\x1b[31m\nb" + "c" * 999, limit=10) == "a [31m bc…"
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "said"),
+    [
+        (NewSchedule, {"name": "daily", "cron": "61 * * *"}, "cron: expected five fields"),
+        (NewSchedule, {"name": "Daily!", "cron": "0 9 * * *"}, "name: expected up to 63 small letters"),
+        (Policy, {"release": "Agent 2"}, "release: expected up to 63 small letters"),
+    ],
+)
+def test_text_of_the_wrong_shape_is_refused_in_words(kind, fields, said):
+    with pytest.raises(Refused, match=f"^{said}"):
+        kind.parse(fields)
