@@ -1,9 +1,11 @@
 """The connection to Temporal, and the names that it stores."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from functools import cache
 from uuid import UUID
 
 from temporalio.api.enums.v1 import IndexedValueType
@@ -12,6 +14,7 @@ from temporalio.client import Client, WorkflowExecution
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from domain.commands import WAKE, Command, Kind, read_signal
@@ -43,12 +46,19 @@ def reaching() -> Iterator[None]:
         raise Outage(f"Temporal is unreachable: {'cannot connect' if dump else one_line(str(error), 160)}") from error
 
 
+@cache
+def runtime() -> Runtime:
+    """By default the SDK's core prints on stdout, past our format and filter. It joins a server's log instead."""
+    forwarded = LoggingConfig(LoggingConfig.default.filter, LogForwardingConfig(logging.getLogger("temporalio")))
+    return Runtime(telemetry=TelemetryConfig(logging=forwarded if logging.getLogger().hasHandlers() else None))
+
+
 async def connect(*, lazy: bool = False) -> Client:
     """By the SDK's own variables and profile file."""
     config = ClientConfig.load_client_connect_config()
     config.setdefault("target_host", "localhost:7233")
     with reaching():
-        return await Client.connect(**config, data_converter=pydantic_data_converter, lazy=lazy)
+        return await Client.connect(**config, data_converter=pydantic_data_converter, lazy=lazy, runtime=runtime())
 
 
 async def add_search_attributes(client: Client) -> None:

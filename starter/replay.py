@@ -8,7 +8,7 @@ from temporalio.client import Client, WorkflowHistory
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
-from adapters.temporal import reaching
+from adapters.temporal import reaching, runtime
 from domain.errors import Refused, one_line
 from domain.names import TASK_QUEUE
 from workflows.runner import WORKFLOWS, sandbox
@@ -18,7 +18,9 @@ _AT_ONCE = 50
 
 async def replay(histories: AsyncIterator[WorkflowHistory]) -> dict[str, str | None]:
     """For each workflow, why this code cannot continue it, or None."""
-    replayer = Replayer(workflows=WORKFLOWS, workflow_runner=sandbox(), data_converter=pydantic_data_converter)
+    replayer = Replayer(
+        workflows=WORKFLOWS, workflow_runner=sandbox(), data_converter=pydantic_data_converter, runtime=runtime()
+    )
     async with replayer.workflow_replay_iterator(histories) as results:
         return {
             result.history.workflow_id: (result.replay_failure and one_line(str(result.replay_failure))) or None

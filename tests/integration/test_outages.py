@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import random
 import sys
@@ -122,6 +123,40 @@ async def test_a_command_given_while_temporal_is_away_is_accepted_and_runs_later
     assert (ran.code, "when Temporal is back" in ran.err) == (0, True)
     await world.stack.start("temporal")
     await assert_done_once(*case)
+
+
+CALL_TEMPORAL = """
+import asyncio, contextlib, datetime, sys
+from temporalio.service import RPCError
+from adapters import settings, telemetry, temporal
+
+async def call():
+    client = await temporal.connect()
+    print("connected", flush=True)
+    sys.stdin.read()
+    with contextlib.suppress(RPCError):
+        await client.count_workflows(rpc_timeout=datetime.timedelta(seconds=10))
+
+if sys.argv[1] == "server":
+    telemetry.configure_logging(settings.ServerSettings())
+asyncio.run(call())
+"""
+
+
+async def test_the_sdks_own_warnings_join_a_servers_log_and_stay_out_of_a_commands_output(world):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
+    callers = [
+        await asyncio.create_subprocess_exec(sys.executable, "-c", CALL_TEMPORAL, role, **pipes)
+        for role in ("server", "command")
+    ]
+    assert [await each.stdout.readline() for each in callers] == [b"connected\n"] * 2
+    await world.stack.kill("temporal")
+    for each in callers:
+        each.stdin.close()
+    (out, log), command = await asyncio.gather(*(each.communicate() for each in callers))
+    await world.stack.start("temporal")
+    assert (out, command) == (b"", (b"", b""))
+    assert "retried" in json.loads(log.splitlines()[0])["event"]
 
 
 async def test_lost_replies_of_the_proxy_leave_no_stray_token(world, customer):
