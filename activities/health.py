@@ -122,7 +122,7 @@ class Health:
             return HealthReport(sweep_id=sweep.id, error=f"target {name}: {error}")
         findings, guards = _Findings(sweep), _Guards()
         async with self._database.connection() as db:
-            still = set(await health.resting_boxes(db))
+            still = set(await health.resting_boxes(db, among=resting))
             boxes = {box: found[box.customer_id] for box in resting if box in still}
             ready = {box: seen.seen == DONE for box, seen in boxes.items() if box.should_run}
             failures = await health.count(db, sweep.id, ready)

@@ -1,6 +1,6 @@
-"""The health check's queries, each over the whole fleet at once."""
+"""The health check's queries, each over many boxes at once."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
@@ -30,7 +30,8 @@ class Resting:
     catalog: int | None
 
 
-async def resting_boxes(db: Connection) -> list[Resting]:
+async def resting_boxes(db: Connection, among: Collection[Resting] | None = None) -> list[Resting]:
+    only = [] if among is None else [[box.id for box in among]]
     rows = await db.fetch(
         f"""
         SELECT b.id, b.customer_id, version, status, told, settled, holds = '{{}}', t.id IS NOT NULL,
@@ -41,8 +42,9 @@ async def resting_boxes(db: Connection) -> list[Resting]:
         LEFT JOIN proxy_tokens t ON t.id = b.proxy_token_id AND t.revoked_at IS NULL
         WHERE status IN ('active', 'unhealthy', 'suspended')
             AND NOT EXISTS (SELECT FROM claw_commands WHERE customer_id = b.customer_id)
-            AND NOT {PAUSED}
-        """
+            AND NOT {PAUSED} {"AND b.id IN (SELECT unnest($1::uuid[]))" if only else ""}
+        """,
+        *only,
     )
     return [Resting(*row) for row in rows]
 
