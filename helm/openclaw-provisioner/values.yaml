@@ -87,7 +87,7 @@ tolerations: []
 worker:
   replicas: 2
   resources:
-    requests: {cpu: 250m, memory: 384Mi}
+    requests: {cpu: 250m, memory: 512Mi}
     limits: {memory: 1Gi}
   # Lets the worker list nodes, so that `clawctl capacity` can run in its pod.
   inspectCluster: false
