@@ -44,9 +44,13 @@ async def ensure_schedules(client: Client, settings: WorkerSettings, *, billing:
         )
 
 
+def _id(of: runs.Schedule) -> str:
+    return f"schedule-{of.id}"
+
+
 async def ensure_run_schedule(client: Client, of: runs.Schedule) -> None:
     """Its prompt stays in Postgres, and so do its limits, which count runs by hand too."""
-    name = f"schedule-{of.id}"
+    name = _id(of)
     action = ScheduleActionStartWorkflow(SCHEDULED_RUN_WORKFLOW, of.id, id=name, task_queue=TASK_QUEUE)
     every = [ScheduleIntervalSpec(timedelta(seconds=of.every_seconds))] if of.every_seconds else []
     spec = ScheduleSpec(intervals=every, cron_expressions=[of.cron] if of.cron else [])
@@ -63,7 +67,7 @@ async def ensure_run_schedule(client: Client, of: runs.Schedule) -> None:
 async def require_a_turn(client: Client, of: runs.Schedule) -> None:
     """Temporal takes a day that never comes, such as 30 February."""
     with reaching():
-        described = await client.get_schedule_handle(f"schedule-{of.id}").describe()
+        described = await client.get_schedule_handle(_id(of)).describe()
     if not described.info.next_action_times:
         await delete_run_schedule(client, of)
         raise Invalid("cron: no date matches it")
@@ -72,7 +76,7 @@ async def require_a_turn(client: Client, of: runs.Schedule) -> None:
 async def delete_run_schedule(client: Client, of: runs.Schedule) -> None:
     with reaching():
         try:
-            await client.get_schedule_handle(f"schedule-{of.id}").delete()
+            await client.get_schedule_handle(_id(of)).delete()
         except RPCError as error:
             if error.status is not RPCStatusCode.NOT_FOUND:
                 raise

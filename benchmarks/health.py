@@ -21,9 +21,13 @@ async def seconds(bench: Bench) -> float:
     return time.monotonic() - began
 
 
+async def median_seconds(bench: Bench) -> float:
+    return median([await seconds(bench) for _ in range(3)])
+
+
 async def run(bench: Bench) -> list[Figure]:
     count, before = await bench.fleet_of(BOXES), await events(bench)
     return [
-        Figure(f"Health check of {count} boxes, median", median([await seconds(bench) for _ in range(3)]), limit=3),
+        Figure(f"Health check of {count} boxes, median", await median_seconds(bench), limit=3),
         Figure("Events that it added to customers' histories", await events(bench) - before, "events", limit=0),
     ]

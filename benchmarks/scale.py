@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
-from statistics import median
 from uuid import UUID
 
 import psutil
@@ -45,7 +44,7 @@ async def _times(bench: Bench, count: int) -> list[Figure]:
     if (boxes := await bench.fleet_of(count)) > count * 1.01:
         raise RuntimeError(f"earlier suites have made {boxes} boxes, so this one cannot have {count}")
     await _have_a_rollout(Changes(bench.fleet))
-    sweep = Figure("Health check, median", median([await health.seconds(bench) for _ in range(3)]))
+    sweep = Figure("Health check, median", await health.median_seconds(bench))
     (customer_id,) = await bench.customers(1)
     bench.times[count] = [sweep, *_commands(customer_id), *await web.pages(bench)]
     return bench.times[count]

@@ -73,9 +73,9 @@ def changes(wanted: Object, found: Object | None) -> list[Change]:
     ]
 
 
-def is_applied(wanted: Object, found: Object | None) -> bool:
+def is_applied(wanted: Object, found: Object) -> bool:
     """Whether an apply would neither change a field nor drop one that an earlier apply set."""
-    entries = found["metadata"].get("managedFields", ()) if found else ()
+    entries = found["metadata"].get("managedFields", ())
     ours = [each["fieldsV1"] for each in entries if (each["manager"], each["operation"]) == (MANAGER, "Apply")]
     return bool(ours) and _names_all(wanted, ours[0]) and not changes(wanted, found)
 
